@@ -1,0 +1,3 @@
+from dlmf.cli.main import main
+
+main()

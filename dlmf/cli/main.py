@@ -1,0 +1,33 @@
+"""Picks the subcommand. It imports nothing heavy, so that help answers at once."""
+
+import sys
+
+# Command NAME is `run` in dlmf/cli/NAME.py, configured by conf/NAME.yaml.
+COMMANDS = {
+    "train": "Train one model and test its best epoch",
+}
+
+
+def usage() -> str:
+    commands = "\n".join(f"  {name:<11}{summary}" for name, summary in COMMANDS.items())
+    return (
+        f"usage: dlmf COMMAND [setting=value ...]\n\n{commands}\n\n"
+        "Try:   dlmf train model=dual_lmf dataset=demo\n"
+        "`dlmf COMMAND --help` lists a command's settings. With -m, a list (seed=1,2,3) runs once per value."
+    )
+
+
+def main(arguments: list[str] | None = None) -> None:
+    command, *overrides = (sys.argv[1:] if arguments is None else arguments) or ["--help"]
+    if command in ("-h", "--help", "help"):
+        print(usage())
+    elif command == "--version":
+        from importlib.metadata import version
+
+        print(version("dlmf"))
+    elif command not in COMMANDS:
+        sys.exit(f"error: no command {command!r}; choose from {', '.join(COMMANDS)}")
+    else:
+        from dlmf.cli.launch import launch
+
+        launch(command, overrides)

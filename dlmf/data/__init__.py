@@ -1,0 +1,1 @@
+"""From files to one in-memory dataset type, and from there to batches."""

@@ -1,0 +1,18 @@
+"""The errors that users are meant to read."""
+
+from numbers import Integral
+
+
+class DlmfError(ValueError):
+    """Bad input. The command line shows the message alone, so it must name the cause."""
+
+
+class DivergedError(DlmfError):
+    """Training produced a loss that is not finite."""
+
+
+def require_positive_integers(**settings: object) -> None:
+    """Refuse any of the named settings that is not a whole number of at least 1."""
+    for name, value in settings.items():
+        if isinstance(value, bool) or not isinstance(value, Integral) or int(value) < 1:
+            raise DlmfError(f"{name} must be a whole number of at least 1, not {value!r}")
