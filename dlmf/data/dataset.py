@@ -27,8 +27,8 @@ class Split:
         features: per modality, in modality order, (samples, steps, features). NaN and ±inf are missing
             values. Steps outside the mask may hold anything.
         masks: per modality, (samples, steps), true at real steps.
-        labels: (samples, targets), float64 with NaN where missing, or strings that name classes.
-            None for unlabelled data.
+        labels: (samples, targets), float64 with NaN where missing, or strings that name classes
+            (empty where missing). None for unlabelled data.
         ids: (samples,) strings.
         groups: (samples,) strings that name each sample's speaker or video.
         positions: (samples,) integers that order the samples of a group.
@@ -45,6 +45,16 @@ class Split:
 
     def __len__(self) -> int:
         return len(self.ids)
+
+    def take(self, rows: NDArray[np.intp]) -> "Split":
+        """A copy of the samples at `rows`."""
+        columns = (self.labels, self.ids, self.groups, self.positions, self.transcripts)
+        taken: list[Any] = [None if column is None else column[rows] for column in columns]
+        return Split(
+            {name: values[rows] for name, values in self.features.items()},
+            {name: mask[rows] for name, mask in self.masks.items()},
+            *taken,
+        )
 
     @cached_property
     def fingerprint(self) -> str:

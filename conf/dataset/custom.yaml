@@ -1,0 +1,6 @@
+name: custom
+task: regression
+path: null
+modalities: null
+mirror: null
+root: data

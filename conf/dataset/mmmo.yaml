@@ -1,0 +1,6 @@
+name: mmmo
+task: mmmo
+path: null
+modalities: null
+mirror: null
+root: data

@@ -1,0 +1,6 @@
+name: mosei
+task: mosi
+path: null
+modalities: null
+mirror: null
+root: data

@@ -1,0 +1,6 @@
+name: mosi
+task: mosi
+path: null
+modalities: null
+mirror: null
+root: data

@@ -1,0 +1,6 @@
+name: pom
+task: pom
+path: null
+modalities: null
+mirror: null
+root: data

@@ -1,0 +1,6 @@
+name: youtube
+task: youtube
+path: null
+modalities: null
+mirror: null
+root: data

@@ -1,0 +1,174 @@
+"""Makes the splits that data lacks, and finds samples and groups that sit in two splits."""
+
+import hashlib
+import logging
+from collections import Counter
+from collections.abc import Hashable, Iterable, Mapping, Sequence
+from dataclasses import replace
+from itertools import combinations
+from typing import Any
+
+import numpy as np
+from numpy.typing import NDArray
+
+from dlmf.data.dataset import SPLITS, MultimodalDataset, Split
+from dlmf.data.naming import UNSPLIT, some
+from dlmf.errors import DlmfError
+
+logger = logging.getLogger(__name__)
+
+HELD_OUT_SHARE = 0.15
+_MAX_CLASSES = 50
+_SMALL_DATA = 1000
+
+
+def complete_splits(dataset: MultimodalDataset, seed: int) -> MultimodalDataset:
+    """Hold each missing split out of the training samples. Data with no training samples stays as it is."""
+    splits = {"train" if name == UNSPLIT else name: split for name, split in dataset.splits.items()}
+    missing = [name for name in SPLITS if name not in splits]
+    if not missing or "train" in missing:
+        return dataset
+    pool = splits["train"]
+    shares = [1 - HELD_OUT_SHARE * len(missing)] + [HELD_OUT_SHARE] * len(missing)
+    parts = _partition(pool, np.arange(len(pool)), shares, seed)
+    splits |= {name: pool.take(rows) for name, rows in zip(["train", *missing], parts, strict=True)}
+    logger.info(
+        "The data has no %s split, so %s were held out, %s (dataset.split_seed=%d)",
+        " or ".join(missing),
+        " and ".join(str(len(splits[name])) for name in missing) + " samples",
+        "at random" if pool.groups is None else "in whole groups",
+        seed,
+    )
+    if "test" in missing and len(pool) < _SMALL_DATA:
+        logger.info("With so few samples, cross-validation is steadier: add -m dataset.fold=0,1,2,3,4")
+    return replace(dataset, splits={name: splits[name] for name in SPLITS})
+
+
+def cross_validation_fold(dataset: MultimodalDataset, fold: int, folds: int, seed: int) -> MultimodalDataset:
+    """Pool all samples, test on part `fold` of `folds`, and hold validation samples out of the rest."""
+    pool = _concatenate(list(dataset.splits.values()))
+    test = _partition(pool, np.arange(len(pool)), [1 / folds] * folds, seed)[fold]
+    rest = np.setdiff1d(np.arange(len(pool)), test)
+    train, valid = _partition(pool, rest, [1 - HELD_OUT_SHARE, HELD_OUT_SHARE], [seed, fold + 1])
+    logger.info(
+        "Fold %d of 0 to %d, over all %d samples%s",
+        *(
+            fold,
+            folds - 1,
+            len(pool),
+            "" if UNSPLIT in dataset.splits else "; the data's own splits are set aside",
+        ),
+    )
+    parts = zip(SPLITS, (train, valid, test), strict=True)
+    return replace(dataset, splits={name: pool.take(rows) for name, rows in parts})
+
+
+def _partition(
+    split: Split, rows: NDArray[np.intp], shares: Sequence[float], seed: int | list[int]
+) -> list[NDArray[np.intp]]:
+    """Divide `rows` in about these shares. Groups stay whole, and classes are spread evenly."""
+    # Without groups, the rows that share an id still stay together.
+    names = (split.ids if split.groups is None else split.groups)[rows]
+    _, first_rows, group_of_row, sizes = np.unique(
+        names, return_index=True, return_inverse=True, return_counts=True
+    )
+    count = len(sizes)
+    if count < len(shares):
+        unit = "distinct samples" if split.groups is None else "groups"
+        raise DlmfError(f"cannot divide {count} {unit} ({some(np.unique(names))}) into {len(shares)} parts")
+    classes = _classes(split.labels, rows)[first_rows]
+    # The generator's raw stream, unlike its shuffles, is the same in every NumPy release.
+    draws = np.random.PCG64(seed).random_raw(count)
+    place = np.empty(count)
+    for label in np.unique(classes):
+        members = np.flatnonzero(classes == label)
+        place[members[np.argsort(draws[members])]] = (np.arange(len(members)) + 0.5) / len(members)
+    order = np.lexsort((draws, place))
+    middles = (np.cumsum(sizes[order]) - sizes[order] / 2) / len(rows)
+    part_of_group, start = np.empty(count, int), 0
+    for part, end_share in enumerate(np.cumsum(shares)):
+        # Each part gets a group, however uneven their sizes.
+        end = int(np.clip(np.searchsorted(middles, end_share), start + 1, count - (len(shares) - 1 - part)))
+        part_of_group[order[start:end]] = part
+        start = end
+    return [rows[part_of_group[group_of_row] == part] for part in range(len(shares))]
+
+
+def _classes(labels: NDArray[Any] | None, rows: NDArray[np.intp]) -> NDArray[np.intp]:
+    """A class number per row, or all zeros where the labels are too varied to be classes."""
+    if labels is not None:
+        values = np.nan_to_num(labels[rows], nan=np.inf) if labels.dtype.kind == "f" else labels[rows]
+        distinct, classes = np.unique(values, axis=0, return_inverse=True)
+        if len(distinct) <= min(_MAX_CLASSES, len(rows) // 3):
+            return classes.reshape(-1)
+    return np.zeros(len(rows), np.intp)
+
+
+def _concatenate(splits: Sequence[Split]) -> Split:
+    def pad_and_join(arrays: list[NDArray[Any]]) -> NDArray[Any]:
+        steps = max(array.shape[1] for array in arrays)
+        joined = np.zeros((sum(map(len, arrays)), steps, *arrays[0].shape[2:]), arrays[0].dtype)
+        start = 0
+        for array in arrays:
+            joined[start : start + len(array), : array.shape[1]] = array
+            start += len(array)
+        return joined
+
+    if len(splits) == 1:
+        return splits[0]
+    columns: dict[str, Any] = {}
+    for column in ("labels", "ids", "groups", "positions", "transcripts"):
+        parts = [getattr(split, column) for split in splits if getattr(split, column) is not None]
+        if 0 < len(parts) < len(splits) and column in ("labels", "groups"):
+            raise DlmfError(f"cross-validation pools the splits, but only some of them have {column}")
+        columns[column] = np.concatenate(parts) if len(parts) == len(splits) else None
+    names = splits[0].features
+    features = {name: pad_and_join([split.features[name] for split in splits]) for name in names}
+    masks = {name: pad_and_join([split.masks[name] for split in splits]) for name in names}
+    return Split(features, masks, **columns)
+
+
+def find_overlaps(dataset: MultimodalDataset) -> list[str]:
+    """A sentence for each pair of splits that shares ids, groups, or the content of samples."""
+    contents = _repeated_contents(dataset.splits)
+    findings = []
+    for (first, one), (second, other) in combinations(dataset.splits.items(), 2):
+        shared: dict[str, Any] = {"sample id(s)": np.intersect1d(one.ids, other.ids)}
+        if one.groups is not None and other.groups is not None:
+            shared["group(s)"] = np.intersect1d(one.groups, other.groups)
+        seen = set(contents[first].values())
+        copies = [row for row, digest in contents[second].items() if digest in seen]
+        shared["sample(s) with equal features and labels"] = other.ids[copies]
+        findings += [
+            f"{first} and {second} share {len(names)} {what}: {some(names)}"
+            for what, names in shared.items()
+            if len(names)
+        ]
+    return findings
+
+
+def _repeated_contents(splits: Mapping[str, Split]) -> dict[str, dict[int, bytes]]:
+    """Per split, a digest of each sample that may have a copy. One step rules most samples out cheaply."""
+    glimpses = {name: _glimpses(split) for name, split in splits.items()}
+    splits_with = Counter(glimpse for rows in glimpses.values() for glimpse in set(rows.values()))
+    return {
+        name: {row: _digest(splits[name], row) for row, glimpse in rows.items() if splits_with[glimpse] > 1}
+        for name, rows in glimpses.items()
+    }
+
+
+def _glimpses(split: Split) -> dict[int, Hashable]:
+    rows = np.flatnonzero(np.any([mask.any(axis=1) for mask in split.masks.values()], axis=0))
+    parts: list[Iterable[bytes]] = []
+    for name, mask in split.masks.items():
+        first_steps = split.features[name][rows, mask.argmax(axis=1)[rows], :16]
+        first_steps[~mask.any(axis=1)[rows]] = 0
+        parts.append(map(np.ndarray.tobytes, first_steps))
+    return dict(zip(rows.tolist(), map(hash, zip(*parts, strict=True)), strict=True))
+
+
+def _digest(split: Split, row: int) -> bytes:
+    digest = hashlib.sha256(repr(None if split.labels is None else split.labels[row].tolist()).encode())
+    for name, values in split.features.items():
+        digest.update(values[row, split.masks[name][row]].tobytes() + b"|")
+    return digest.digest()
