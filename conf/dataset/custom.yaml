@@ -1,6 +1,7 @@
+# Your own data, from dataset.path.
+defaults:
+  - /_dataset@_here_
+  - _self_
+
 name: custom
-task: regression
-path: null
-modalities: null
-mirror: null
-root: data
+task: regression  # Or classification.

@@ -33,7 +33,7 @@ logger = logging.getLogger(__name__)
 Table = dict[str, Any]
 
 _MAX_NESTING = 6
-_CONTAINERS = ("features", "modalities", "inputs", "data", "splits", "x")
+_CONTAINERS = ("features", "modalities", "inputs", "data", "splits", "x", UNSPLIT)
 # Numbers that describe samples. Taking a second set of labels for a modality would leak the answer.
 _NOT_A_MODALITY = re.compile(
     r"(.*_)?(labels?|targets?|annotations?|masks?|lengths?|lens?|ids|intervals|timestamps)(_.*)?"
@@ -41,21 +41,17 @@ _NOT_A_MODALITY = re.compile(
 )
 
 
-def dataset_from_arrays(
-    content: Mapping[Any, Any], modalities: Sequence[str] | None = None, label_key: str | None = None
-) -> MultimodalDataset:
-    """Read `{split: {name: array}}`, `{name: array}`, or flat keys such as `train/audio` and `y_test`.
-
-    Data without splits comes back as the one split `UNSPLIT`.
-    """
-    return dataset_from_tables(gather_tables(content), modalities, label_key)
-
-
 def gather_tables(content: Mapping[Any, Any]) -> dict[str, Table]:
-    """Sort the arrays by split. Those that belong to no split go under `UNSPLIT`."""
+    """Sort `{split: {name: array}}`, `{name: array}`, or flat keys such as `y_test`, by split.
+
+    Arrays that belong to no split go under `UNSPLIT`.
+    """
+    entries = list(_flatten(content))
+    # Beside one array of labels for everything, a key like test_scores is a name and not a split.
+    is_unsplit = any(len(path) == 1 and path[0] in COLUMN_NAMES["labels"] for path, _ in entries)
     tables: dict[str, Table] = defaultdict(dict)
-    for path, values in _flatten(content):
-        split, key = _split_and_key(path)
+    for path, values in entries:
+        split, key = _split_and_key(path, split_in_names=not is_unsplit)
         if key in tables[split]:
             raise DlmfError(f"two entries both mean {_describe(split, key)}; one is {'/'.join(path)}")
         tables[split][key] = values
@@ -73,7 +69,7 @@ def _flatten(content: Mapping[Any, Any], path: tuple[str, ...] = ()) -> Iterator
             yield inner, values
 
 
-def _split_and_key(path: tuple[str, ...]) -> tuple[str, str]:
+def _split_and_key(path: tuple[str, ...], split_in_names: bool) -> tuple[str, str]:
     parts = [part for part in path[:-1] if part not in _CONTAINERS] + [path[-1]]
     for index, part in enumerate(parts):
         if split := split_name(part):
@@ -81,7 +77,7 @@ def _split_and_key(path: tuple[str, ...]) -> tuple[str, str]:
                 raise DlmfError(f"{part} must be a dict of arrays, such as audio, video and labels")
             return split, "_".join(parts[:index] + parts[index + 1 :]) or path[0]
     words = "_".join(parts).split("_")
-    for index in (0, -1):
+    for index in (0, -1) if split_in_names else ():
         if split := split_name(words[index]):
             del words[index]
             return split, "_".join(words)
@@ -145,7 +141,7 @@ def _require_same(values: Mapping[str, object], what: str) -> None:
 
 def _divide_by_column(split: Split, table: Table) -> dict[str, Split]:
     key = _first_key(table, COLUMN_NAMES["split"])
-    if key is None:
+    if not key:
         return {UNSPLIT: split}
     given = as_texts(columns.as_vector(table[key], key))
     if len(given) != len(split):
@@ -158,7 +154,7 @@ def _divide_by_column(split: Split, table: Table) -> dict[str, Split]:
 
 
 def _first_key(table: Table, keys: Sequence[str]) -> str:
-    return next((key for key in keys if key in table), None)  # type: ignore[arg-type]
+    return next((key for key in keys if key in table), "")
 
 
 def _labels_key(table: Table, label_key: str | None) -> str:
@@ -186,7 +182,12 @@ def _build_split(name: str, table: Table, modalities: Sequence[str] | None, labe
     keys["labels"] = _labels_key(table, label_key)
     given = {column: table.pop(key) for column, key in keys.items() if key}
     reserved = {alias for aliases in COLUMN_NAMES.values() for alias in aliases}
-    candidates = [key for key in table if key not in reserved and not _NOT_A_MODALITY.fullmatch(key)]
+    asked_for = {plain_name(modality) for modality in modalities or ()}
+    candidates = [
+        key
+        for key in table
+        if key not in reserved and (key in asked_for or not _NOT_A_MODALITY.fullmatch(key))
+    ]
     if modalities is None:
         candidates = [key for key in candidates if _holds_features(key, table)]
     if not candidates:

@@ -36,6 +36,8 @@ def as_array(values: Any) -> NDArray[Any]:
         values = [as_array(row) if hasattr(row, "detach") else row for row in values]
     try:
         return np.asarray(values)
+    except DlmfError:
+        raise
     except ValueError:
         return np.fromiter(values, dtype=object, count=len(values))
 

@@ -24,7 +24,8 @@ POM_TRAITS = (
 _POM_COLUMNS = {17: [*range(14), 15, 16], 18: [*range(1, 11), *range(12, 16), 17, 16]}
 _MOSEI_COLUMNS = 7
 _LABEL_RANGES = {"mosi": (-3, 3), "mosei": (-3, 3), "mmmo": (1, 5)}
-_NUMBERED_SEGMENT = re.compile(r"(.+)_(\d+)")
+# Not train_0 and the like, which stand in where the data has no ids.
+_NUMBERED_SEGMENT = re.compile(r"(?!(?:train|valid|test)_\d+$)(.+)_(\d+)")
 
 Labels = NDArray[np.float64]
 
@@ -61,15 +62,12 @@ def apply_convention(name: str, dataset: MultimodalDataset) -> MultimodalDataset
 
 def _with_videos(split: Split) -> Split:
     """Groups and positions from ids like `video_11`, which in other data need not mean that."""
-    if split.positions is not None or (split.groups is None and split.ids[0].startswith(_MADE_UP_IDS)):
+    if split.positions is not None:
         return split
     videos, numbers = parse_segment_ids(split.ids, _NUMBERED_SEGMENT)
     if videos is None or (split.groups is not None and (videos != split.groups).any()):
         return split
     return replace(split, groups=videos, positions=numbers)
-
-
-_MADE_UP_IDS = ("train_", "valid_", "test_")
 
 
 def _sentiment(labels: Labels, names: list[str]) -> Labels:

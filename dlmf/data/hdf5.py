@@ -10,6 +10,7 @@ import numpy as np
 
 from dlmf.data.arrays import dataset_from_tables, gather_tables
 from dlmf.data.dataset import MultimodalDataset
+from dlmf.data.formats import require_data_file
 from dlmf.data.naming import UNSPLIT, as_text
 from dlmf.errors import DlmfError
 from dlmf.files import atomic_path
@@ -20,11 +21,12 @@ LAYOUT_VERSION = 1
 @contextmanager
 def open_hdf5(path: Path) -> Iterator[h5py.File]:
     """Open a file to read, without the lock that read-only and network disks refuse."""
+    require_data_file(path)
     try:
         with h5py.File(path, "r", locking=False) as file:
             yield file
     except OSError as error:
-        raise DlmfError(f"cannot read {path}, which may be cut short or damaged: {error}") from error
+        raise DlmfError(f"cannot read {path}, which may be truncated or damaged: {error}") from error
 
 
 def read_hdf5(

@@ -1,0 +1,17 @@
+"""`dlmf inspect`: prints a summary of a dataset, and draws which of its steps are real."""
+
+from omegaconf import DictConfig
+
+from dlmf.cli.launch import run_folder
+from dlmf.config import build_dataset
+from dlmf.console import results
+from dlmf.data.summary import plot_steps, summary_tables
+
+
+def run(config: DictConfig) -> None:
+    dataset = build_dataset(config.dataset)
+    for table in summary_tables(dataset):
+        results.print(table, "")
+    picture = run_folder() / "steps.png"
+    plot_steps(dataset, picture)
+    results.print(f"A picture of each sample's steps: {picture}", soft_wrap=True)

@@ -1,0 +1,130 @@
+"""Opens the CMU Multimodal SDK's data, as .csd files or an `mmdataset`, and caches what is prepared."""
+
+import hashlib
+import json
+import logging
+from collections.abc import Mapping, Sequence
+from contextlib import ExitStack
+from dataclasses import dataclass
+from pathlib import Path
+from typing import Any
+
+from dlmf.data.dataset import MultimodalDataset, in_modality_order
+from dlmf.data.download import Downloader
+from dlmf.data.folds import mosi_folds, read_fold_file
+from dlmf.data.hdf5 import open_hdf5, read_hdf5, write_hdf5
+from dlmf.data.naming import choose_modalities
+from dlmf.data.segments import Preparation, segment_keys
+from dlmf.data.sequences import TimedSequence, assign_roles, video_of
+from dlmf.data.sources import FOLD_FILES
+from dlmf.errors import DlmfError
+
+logger = logging.getLogger(__name__)
+
+# Raise this when the preparation changes, so that old caches are rebuilt.
+_PREPARATION_VERSION = 1
+
+
+@dataclass(frozen=True)
+class SdkReader:
+    """How to prepare the SDK's sequences. `load_dataset` describes the settings."""
+
+    name: str
+    modalities: Sequence[str] | None
+    sequences: Mapping[str, str | None]
+    align: bool
+    max_steps: int | None
+    downloader: Downloader
+    cache_folder: Path
+
+    def read_object(self, mmdataset: Any) -> MultimodalDataset:
+        sequences = [
+            TimedSequence(str(name), sequence.data, getattr(sequence, "metadata", None))
+            for name, sequence in mmdataset.computational_sequences.items()
+        ]
+        dataset, notes = self._plan(sequences, None).run()
+        _report(notes)
+        return dataset
+
+    def read_files(self, paths: Sequence[Path]) -> MultimodalDataset:
+        with ExitStack() as files:
+            sequences = [
+                TimedSequence.from_file(path, files.enter_context(open_hdf5(path))) for path in paths
+            ]
+            preparation = self._plan(sequences, paths[0].parent)
+            cache, stamp = self._cache_entry(preparation)
+            cached = _read_cache(cache, stamp, list(preparation.modalities))
+            try:
+                dataset, notes = cached or preparation.run()
+            except OSError as error:  # Caught here, or it would be blamed on the file that was opened last.
+                raise DlmfError(f"a .csd file in {paths[0].parent} is damaged: {error}") from error
+        _report(notes)
+        if cached is None:
+            try:
+                write_hdf5(dataset, cache, {"sources": stamp, "notes": json.dumps(notes)})
+                logger.info("Saved the prepared data as %s", cache)
+            except OSError as error:
+                logger.warning("The prepared data was not cached (%s); dataset.root chooses where", error)
+        return dataset
+
+    def _plan(self, sequences: Sequence[TimedSequence], folder: Path | None) -> Preparation:
+        roles = assign_roles(sequences, self.sequences)
+        labels, words = roles.pop("labels", None), roles.pop("words", None)
+        if not roles:
+            names = ", ".join(sequence.name for sequence in sequences)
+            raise DlmfError(f"found no features, such as COVAREP, Facet or word vectors, among {names}")
+        modalities = {name: roles[name] for name in choose_modalities(roles, self.modalities)}
+        if words is None and self.align:
+            if "text" not in roles:
+                raise DlmfError(
+                    "aligning needs a sequence of words or word vectors, and there is none; "
+                    "add one, or keep each modality's own rows with dataset.align=false"
+                )
+            words = roles["text"]
+            logger.info("With no sequence of words, each row of %s is a step, pauses too", words.name)
+        used = {"labels": labels, "words": words, **modalities}
+        logger.info("Using %s", ", ".join(f"{s.name} as {role}" for role, s in used.items() if s))
+        videos = {video_of(key) for key in segment_keys(labels, list(modalities.values()))}
+        return Preparation(modalities, labels, words, self._folds(videos, folder), self.align, self.max_steps)
+
+    def _folds(self, videos: set[str], folder: Path | None) -> dict[str, str] | None:
+        if self.name == "mosi":
+            return mosi_folds(videos)
+        if self.name not in FOLD_FILES:
+            return None
+        beside = folder / Path(FOLD_FILES[self.name]).name if folder else None
+        return read_fold_file(
+            beside if beside and beside.exists() else self.downloader.fetch(FOLD_FILES[self.name])
+        )
+
+    def _cache_entry(self, preparation: Preparation) -> tuple[Path, str]:
+        """A file per choice of sources and settings, and a stamp that changes when a source does."""
+        roles = {"labels": preparation.labels, "words": preparation.words, **preparation.modalities}
+        paths = {
+            role: sequence.path.resolve() for role, sequence in roles.items() if sequence and sequence.path
+        }
+        states = [
+            (state.st_size, state.st_mtime_ns, state.st_ctime_ns) for state in map(Path.stat, paths.values())
+        ]
+        file = f"{self.name}-{_digest(paths, self.align, self.max_steps)[:16]}.h5"
+        return self.cache_folder / file, _digest(_PREPARATION_VERSION, states, preparation.folds)
+
+
+def _digest(*parts: object) -> str:
+    return hashlib.sha256(json.dumps(parts, sort_keys=True, default=str).encode()).hexdigest()
+
+
+def _read_cache(path: Path, stamp: str, modalities: list[str]) -> tuple[MultimodalDataset, list[str]] | None:
+    try:
+        with open_hdf5(path) as file:
+            if file.attrs.get("sources") != stamp:
+                return None
+            notes = json.loads(file.attrs["notes"])
+        return read_hdf5(path, in_modality_order(modalities)), notes
+    except DlmfError:  # Absent or damaged.
+        return None
+
+
+def _report(notes: Sequence[str]) -> None:
+    for note in notes:
+        logger.warning("%s", note)
