@@ -5,6 +5,7 @@ import sys
 # Command NAME is `run` in dlmf/cli/NAME.py, configured by conf/NAME.yaml.
 COMMANDS = {
     "train": "Train one model and test its best epoch",
+    "inspect": "Show a dataset's sizes, padding, missing values and labels",
 }
 
 
