@@ -1,0 +1,28 @@
+"""Joint CP decompositions with flexible couplings (Cohen, Cabral Farias and Comon, 2016).
+
+To read the solver, start at `fitting` (the plan), then `descent` (the loop), `least_squares` (one sweep) and
+`joint` (the coupled update).
+"""
+
+from dlmf.coupled.api import coupled_cp, tweedie_cp
+from dlmf.coupled.bounds import bayesian_bound, cramer_rao_bound
+from dlmf.coupled.couplings import Coupling, TweedieCoupling
+from dlmf.coupled.maps import dirichlet_map, interpolation_map, overlap_maps
+from dlmf.coupled.result import CoupledFit, CPTensor
+from dlmf.coupled.selection import Selection, select_by_holdout
+
+__all__ = [
+    "CPTensor",
+    "CoupledFit",
+    "Coupling",
+    "Selection",
+    "TweedieCoupling",
+    "bayesian_bound",
+    "coupled_cp",
+    "cramer_rao_bound",
+    "dirichlet_map",
+    "interpolation_map",
+    "overlap_maps",
+    "select_by_holdout",
+    "tweedie_cp",
+]

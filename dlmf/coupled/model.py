@@ -1,0 +1,69 @@
+"""What the descent asks of an objective."""
+
+import math
+from abc import ABC, abstractmethod
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass, replace
+from typing import NamedTuple, Self
+
+from torch import Tensor
+
+from dlmf.coupled.algebra import Factors, balanced_split
+from dlmf.coupled.couplings import Link
+from dlmf.coupled.data import Dataset
+
+
+class Sweep(NamedTuple):
+    """New factors, and per lane their objective, the data's part of it, and its rounding error."""
+
+    factors: Factors
+    objective: Tensor
+    misfit: Tensor
+    rounding: Tensor
+
+
+@dataclass(frozen=True)
+class Model(ABC):
+    """Datasets, by index, and the links between their factors."""
+
+    datasets: Mapping[int, Dataset]
+    links: Sequence[Link]
+    pin_scale: bool
+
+    @abstractmethod
+    def sweep(self, factors: Factors, stride: Tensor) -> Sweep:
+        """Update every factor once. `stride`, (lanes, 1, 1), shortens the steps that can overshoot."""
+
+    @abstractmethod
+    def extrapolate(self, factors: Factors, previous: Factors, momentum: Tensor) -> Factors:
+        """Go on from `previous` through `factors`, by `momentum`, (lanes, 1, 1), times the last step."""
+
+    @abstractmethod
+    def feasible(self, factors: Factors) -> Factors:
+        """Nearby factors that meet the pins and the signs asked for."""
+
+    @abstractmethod
+    def residual_statistic(self, index: int, factors: Factors, objective: Tensor) -> Tensor:
+        """Σ (y − ŷ)² / ŷ^power over one dataset, (lanes,), from its own fit and that fit's objective."""
+
+    def take(self, lanes: Tensor) -> Self:
+        return replace(
+            self, datasets={index: dataset.take(lanes) for index, dataset in self.datasets.items()}
+        )
+
+    def alone(self, index: int) -> Self:
+        return replace(self, datasets={index: self.datasets[index]}, links=())
+
+    def entries_per_lane(self) -> int:
+        """Roughly how many numbers the largest temporaries of a sweep hold."""
+        total = 0
+        for dataset in self.datasets.values():
+            split = balanced_split(dataset.shape)
+            sides = math.prod(dataset.shape[:split]) + math.prod(dataset.shape[split:])
+            total += sides * dataset.rank ** (1 if dataset.mask is None else 2)
+            if len(dataset.values) > 1 or dataset.power:
+                total += math.prod(dataset.shape)
+        for link in self.links:
+            unknowns = link.rows * link.size
+            total += unknowns * (unknowns if link.has_maps else 8 * link.size)
+        return total
