@@ -256,7 +256,7 @@ def _describe_samples(split: str, given: Table) -> dict[str, NDArray[Any]]:
             if "groups" not in given:
                 described["groups"], described["positions"] = columns.parse_segment_ids(described["ids"])
     if "groups" in given:
-        described["groups"] = as_texts(columns.as_vector(given["groups"], _describe(split, "groups")))
+        described["groups"] = columns.as_groups(given["groups"], _describe(split, "groups"))
     if "positions" in given:
         described["positions"] = columns.as_integers(given["positions"], _describe(split, "positions"))
     if "transcripts" in given:

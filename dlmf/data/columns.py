@@ -43,7 +43,7 @@ def as_array(values: Any) -> NDArray[Any]:
 
 
 def as_features(values: Any, what: str) -> NDArray[np.float32]:
-    """(samples, steps, features), from that shape, from (samples, features), or from a sequence per sample."""
+    """(samples, steps, features), from that shape, (samples, features), or a sequence per sample."""
     if isinstance(values, h5py.Dataset) and values.dtype.kind in "fiu":
         require_room(values.shape, what)
         values = values.astype(np.float32)[()]  # HDF5 converts as it reads, so no float64 copy is held.
@@ -146,6 +146,13 @@ def as_integers(values: Any, what: str) -> NDArray[np.int64]:
     except (TypeError, ValueError):
         pass
     raise DlmfError(f"{what} must hold whole numbers")
+
+
+def as_groups(values: Any, what: str) -> NDArray[np.str_]:
+    groups = np.char.strip(as_texts(as_vector(values, what)))
+    if missing := np.isin(groups, ("", "nan", "None", "<NA>")).sum():
+        raise DlmfError(f"{what} is missing for {missing} sample(s), which could then leak between splits")
+    return groups
 
 
 def as_labels(values: Any, what: str) -> NDArray[Any]:

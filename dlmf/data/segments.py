@@ -15,7 +15,7 @@ from dlmf.data.alignment import MIN_OVERLAP_SECONDS, Indices, Intervals, interva
 from dlmf.data.arrays import assemble_dataset
 from dlmf.data.columns import as_labels, parse_segment_ids, present_steps, require_room
 from dlmf.data.dataset import SPLITS, MultimodalDataset, Split
-from dlmf.data.naming import UNSPLIT, as_text, as_texts, some
+from dlmf.data.naming import UNSPLIT, as_texts, some
 from dlmf.data.sequences import TimedSequence, video_of
 from dlmf.errors import DlmfError
 
@@ -28,20 +28,21 @@ class _Segment:
 
     Attributes:
         key: the entry that it is cut from.
-        row: its place in its split.
+        split: empty if its video is in no fold.
         words: (words, 2), the intervals of the words that it keeps.
-        steps: per modality, how many steps it has before the last ones are chosen.
+        steps: per modality, how many steps it keeps.
+        row: its place in its split.
     """
 
     key: str
     id: str
     split: str
-    row: int
     interval: Intervals
     label: NDArray[Any] | None
     words: Intervals
     transcript: str
     steps: dict[str, int]
+    row: int = 0
 
 
 @dataclass(frozen=True)
@@ -82,57 +83,55 @@ class Preparation:
                 self._fill(features[together[0].split], together)
                 bar.advance(task, len(together))
         splits = {name: self._as_split(arrays, by_split[name]) for name, arrays in features.items()}
-        for modality in self.modalities:
-            empty = np.concatenate(
-                [split.ids[~split.masks[modality].any(axis=1)] for split in splits.values()]
-            )
-            if len(empty):
-                notes.append(f"Kept {len(empty)} of {total} segments that have no {modality}: {some(empty)}")
+        for why, ids in self._incomplete(segments, list(splits.values())).items():
+            notes.append(f"Kept {len(ids)} of {total} segments {why}: {some(ids)}")
         return assemble_dataset(splits, self.labels.column_names if self.labels else None), notes
 
+    def _incomplete(self, segments: Sequence[_Segment], splits: Sequence[Split]) -> dict[str, list[str]]:
+        """The ids of the kept segments that lack something. Dropping them would change the benchmark."""
+        found = defaultdict(list)
+        for segment in segments:
+            if not segment.interval[1] - segment.interval[0] > MIN_OVERLAP_SECONDS:
+                found["whose interval has no length"].append(segment.id)
+            elif self.align and not len(segment.words):
+                found["with no words, as one step"].append(segment.id)
+        for modality in self.modalities:
+            if empty := [name for split in splits for name in split.ids[~split.masks[modality].any(axis=1)]]:
+                found[f"that have no {modality}"] = empty
+        return found
+
     def _plan(self) -> tuple[list[_Segment], dict[str, list[str]]]:
+        """The segments to keep, and the ids of the others by reason."""
         segments, dropped = [], defaultdict(list)
-        sizes: dict[str, int] = defaultdict(int)
         for key in segment_keys(self.labels, list(self.modalities.values())):
-            split = UNSPLIT if self.folds is None else self.folds.get(video_of(key))
-            intervals, labels = self._labelled_intervals(key)
-            word_intervals, tokens = self._spoken_words(key)
-            words = _rows_per_reference(intervals, word_intervals)
             covered = any(sequence.covers(key) for sequence in self.modalities.values())
-            own_rows = (
-                {} if self.align else {name: self._own_rows(name, key, intervals) for name in self.modalities}
-            )
-            for index, (start, end) in enumerate(intervals):
-                name = key if len(intervals) == 1 and key != video_of(key) else f"{key}[{index}]"
-                steps = {m: len((words if self.align else own_rows[m])[index]) for m in self.modalities}
-                if split is None:
-                    dropped["whose video is in none of the standard folds"].append(name)
-                elif not end - start > MIN_OVERLAP_SECONDS:
-                    dropped["whose interval has no length"].append(name)
+            for segment in self._cut(key):
+                if not segment.split:
+                    dropped["whose video is in none of the standard folds"].append(segment.id)
                 elif not covered:
-                    dropped["that are in none of the feature sequences"].append(name)
-                elif not any(steps.values()):
-                    dropped["in which no word is spoken" if self.align else "with no rows"].append(name)
+                    dropped["that are in none of the feature sequences"].append(segment.id)
                 else:
-                    transcript = "" if tokens is None else " ".join(tokens[words[index]])
-                    kept = word_intervals[self._last(words[index])]
-                    segments.append(
-                        _Segment(
-                            key,
-                            name,
-                            split,
-                            sizes[split],
-                            intervals[index],
-                            labels[index],
-                            kept,
-                            transcript,
-                            steps,
-                        )
-                    )
-                    sizes[split] += 1
-        if self.labels:
-            dropped |= self._unlabelled(self.labels)
-        return segments, dropped
+                    segments.append(segment)
+        return segments, dropped | (self._unlabelled(self.labels) if self.labels else {})
+
+    def _cut(self, key: str) -> Iterator[_Segment]:
+        intervals, labels = self._labelled_intervals(key)
+        word_intervals, tokens = self._spoken_words(key)
+        words = _rows_per_reference(intervals, word_intervals)
+        rows = {
+            name: words if self.align else self._own_rows(name, key, intervals) for name in self.modalities
+        }
+        for index, interval in enumerate(intervals):
+            yield _Segment(
+                key=key,
+                id=key if len(intervals) == 1 and key != video_of(key) else f"{key}[{index}]",
+                split=UNSPLIT if self.folds is None else self.folds.get(video_of(key), ""),
+                interval=interval,
+                label=labels[index],
+                words=word_intervals[self._last(words[index])],
+                transcript="" if tokens is None else " ".join(tokens[words[index]]),
+                steps={name: len(self._last(members[index])) for name, members in rows.items()},
+            )
 
     def _unlabelled(self, labels: TimedSequence) -> dict[str, list[str]]:
         """Aligned segments, or whole videos, that have features and no label."""
@@ -153,7 +152,7 @@ class Preparation:
         intervals, rows = self.words.rows(key)
         if self.words.is_numeric:
             return intervals, None
-        tokens = as_texts(as_text(token).strip() for token in np.asarray(rows)[:, 0].tolist())
+        tokens = np.char.strip(as_texts(np.asarray(rows)[:, 0].tolist()))
         return intervals[tokens != PAUSE], tokens[tokens != PAUSE]
 
     def _own_rows(self, modality: str, key: str, segments: Intervals) -> list[Indices]:
@@ -170,10 +169,12 @@ class Preparation:
         return rows if self.max_steps is None else rows[-self.max_steps :]
 
     def _allocate(self, segments: Sequence[_Segment]) -> dict[str, NDArray[np.float32]]:
+        for row, segment in enumerate(segments):
+            segment.row = row
         arrays = {}
         for name, sequence in self.modalities.items():
             longest = max(1, *(segment.steps[name] for segment in segments))
-            shape = (len(segments), min(longest, self.max_steps or longest), sequence.width)
+            shape = (len(segments), longest, sequence.width)
             require_room(shape, f"{name}, unless dataset.max_steps shortens it,")
             arrays[name] = np.zeros(shape, np.float32)
         return arrays
@@ -188,10 +189,10 @@ class Preparation:
         key = segments[0].key
         intervals, features = self.modalities[modality].rows(key)
         if self.align:
-            means = interval_means(
-                np.concatenate([segment.words for segment in segments]), intervals, features
-            )
-            yield from np.split(means, np.cumsum([len(segment.words) for segment in segments])[:-1])
+            # A segment in which no word is spoken is one step.
+            steps = [s.words if len(s.words) or modality == "text" else s.interval[None] for s in segments]
+            means = interval_means(np.concatenate(steps), intervals, features)
+            yield from np.split(means, np.cumsum([len(words) for words in steps])[:-1])
         else:
             features = np.asarray(features)
             for rows in self._own_rows(modality, key, np.array([segment.interval for segment in segments])):

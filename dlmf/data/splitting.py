@@ -19,6 +19,7 @@ logger = logging.getLogger(__name__)
 
 HELD_OUT_SHARE = 0.15
 _MAX_CLASSES = 50
+_MIN_DISTINCT_SAMPLES = 20
 _SMALL_DATA = 1000
 
 
@@ -30,7 +31,7 @@ def complete_splits(dataset: MultimodalDataset, seed: int) -> MultimodalDataset:
         return dataset
     pool = splits["train"]
     shares = [1 - HELD_OUT_SHARE * len(missing)] + [HELD_OUT_SHARE] * len(missing)
-    parts = _partition(pool, np.arange(len(pool)), shares, seed)
+    parts = _partition(pool, _units(pool), np.arange(len(pool)), shares, seed)
     splits |= {name: pool.take(rows) for name, rows in zip(["train", *missing], parts, strict=True)}
     logger.info(
         "The data has no %s split, so %s were held out, %s (dataset.split_seed=%d)",
@@ -47,9 +48,12 @@ def complete_splits(dataset: MultimodalDataset, seed: int) -> MultimodalDataset:
 def cross_validation_fold(dataset: MultimodalDataset, fold: int, folds: int, seed: int) -> MultimodalDataset:
     """Pool all samples, test on part `fold` of `folds`, and hold validation samples out of the rest."""
     pool = _concatenate(list(dataset.splits.values()))
-    test = _partition(pool, np.arange(len(pool)), [1 / folds] * folds, seed)[fold]
+    if folds > len(pool):
+        raise DlmfError(f"cannot divide {len(pool)} samples into {folds} folds")
+    units = _units(pool)
+    test = _partition(pool, units, np.arange(len(pool)), [1 / folds] * folds, seed)[fold]
     rest = np.setdiff1d(np.arange(len(pool)), test)
-    train, valid = _partition(pool, rest, [1 - HELD_OUT_SHARE, HELD_OUT_SHARE], [seed, fold + 1])
+    train, valid = _partition(pool, units, rest, [1 - HELD_OUT_SHARE, HELD_OUT_SHARE], [seed, fold + 1])
     logger.info(
         "Fold %d of 0 to %d, over all %d samples%s",
         *(
@@ -63,12 +67,23 @@ def cross_validation_fold(dataset: MultimodalDataset, fold: int, folds: int, see
     return replace(dataset, splits={name: pool.take(rows) for name, rows in parts})
 
 
+def _units(split: Split) -> NDArray[Any]:
+    """A name per sample, shared by those that must stay together: a group or, without groups, copies."""
+    if split.groups is not None:
+        return split.groups
+    names = split.ids.copy()
+    first_row: dict[bytes, int] = {}
+    for row, digest in _possible_copies({"": split})[""].items():
+        names[row] = split.ids[first_row.setdefault(digest, row)]
+    # Where so few samples differ, repeats are the nature of the data and not copies.
+    return names if len(np.unique(names)) >= _MIN_DISTINCT_SAMPLES else split.ids
+
+
 def _partition(
-    split: Split, rows: NDArray[np.intp], shares: Sequence[float], seed: int | list[int]
+    split: Split, units: NDArray[Any], rows: NDArray[np.intp], shares: Sequence[float], seed: int | list[int]
 ) -> list[NDArray[np.intp]]:
-    """Divide `rows` in about these shares. Groups stay whole, and classes are spread evenly."""
-    # Without groups, the rows that share an id still stay together.
-    names = (split.ids if split.groups is None else split.groups)[rows]
+    """Divide `rows` in about these shares. Units stay whole, and classes are spread evenly."""
+    names = units[rows]
     _, first_rows, group_of_row, sizes = np.unique(
         names, return_index=True, return_inverse=True, return_counts=True
     )
@@ -130,7 +145,7 @@ def _concatenate(splits: Sequence[Split]) -> Split:
 
 def find_overlaps(dataset: MultimodalDataset) -> list[str]:
     """A sentence for each pair of splits that shares ids, groups, or the content of samples."""
-    contents = _repeated_contents(dataset.splits)
+    contents = _possible_copies(dataset.splits) if len(dataset.splits) > 1 else {}
     findings = []
     for (first, one), (second, other) in combinations(dataset.splits.items(), 2):
         shared: dict[str, Any] = {"sample id(s)": np.intersect1d(one.ids, other.ids)}
@@ -147,12 +162,12 @@ def find_overlaps(dataset: MultimodalDataset) -> list[str]:
     return findings
 
 
-def _repeated_contents(splits: Mapping[str, Split]) -> dict[str, dict[int, bytes]]:
+def _possible_copies(splits: Mapping[str, Split]) -> dict[str, dict[int, bytes]]:
     """Per split, a digest of each sample that may have a copy. One step rules most samples out cheaply."""
     glimpses = {name: _glimpses(split) for name, split in splits.items()}
-    splits_with = Counter(glimpse for rows in glimpses.values() for glimpse in set(rows.values()))
+    counts = Counter(glimpse for rows in glimpses.values() for glimpse in rows.values())
     return {
-        name: {row: _digest(splits[name], row) for row, glimpse in rows.items() if splits_with[glimpse] > 1}
+        name: {row: _digest(splits[name], row) for row, glimpse in rows.items() if counts[glimpse] > 1}
         for name, rows in glimpses.items()
     }
 
