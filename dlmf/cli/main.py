@@ -6,6 +6,7 @@ import sys
 COMMANDS = {
     "train": "Train one model and test its best epoch",
     "inspect": "Show a dataset's sizes, padding, missing values and labels",
+    "decompose": "Fit coupled CP models to tensors and matrices",
 }
 
 
