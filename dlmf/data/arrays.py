@@ -37,7 +37,7 @@ _CONTAINERS = ("features", "modalities", "inputs", "data", "splits", "x", UNSPLI
 # Numbers that describe samples. Taking a second set of labels for a modality would leak the answer.
 _NOT_A_MODALITY = re.compile(
     r"(.*_)?(labels?|targets?|annotations?|masks?|lengths?|lens?|ids|intervals|timestamps)(_.*)?"
-    r"|text_bert|y_.*"
+    r"|text_bert|y_.*|emotions?|sentiments?"
 )
 
 
@@ -202,6 +202,11 @@ def _build_split(name: str, table: Table, modalities: Sequence[str] | None, labe
         features[modality] = columns.as_features(table.pop(key), _describe(name, key))
         masks[modality] = _find_mask(name, {modality, key}, features[modality], table)
     for key in [key for key in table if re.fullmatch("lengths?|masks?", key)]:
+        if len({values.shape[1] for values in features.values()} - {1}) > 1:
+            raise DlmfError(
+                f"the modalities differ in their step counts, so {_describe(name, key)} cannot serve them "
+                f"all; name each by its modality, as in {next(iter(features))}_{key}"
+            )
         del table[key]
     described = _describe_samples(name, given)
     counts = {key: len(values) for key, values in {**features, **described}.items()}

@@ -32,6 +32,8 @@ def as_array(values: Any) -> NDArray[Any]:
     if hasattr(values, "detach"):  # A torch tensor, which may be on a GPU or of a type that NumPy lacks.
         values = values.detach().cpu()
         values = (values.float() if "bfloat" in str(values.dtype) else values).numpy()
+    if isinstance(values, np.ma.MaskedArray) and values.mask.any():
+        values = np.where(values.mask, np.nan, values.data)
     if isinstance(values, list | tuple):
         values = [as_array(row) if hasattr(row, "detach") else row for row in values]
     try:

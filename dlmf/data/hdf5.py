@@ -20,10 +20,10 @@ LAYOUT_VERSION = 1
 
 @contextmanager
 def open_hdf5(path: Path) -> Iterator[h5py.File]:
-    """Open a file to read, without the lock that read-only and network disks refuse."""
+    """Open a file to read, and name it in any error."""
     require_data_file(path)
     try:
-        with h5py.File(path, "r", locking=False) as file:
+        with h5py.File(path, "r") as file:
             yield file
     except OSError as error:
         raise DlmfError(f"cannot read {path}, which may be truncated or damaged: {error}") from error

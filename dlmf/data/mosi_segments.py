@@ -23,9 +23,9 @@ def describe_mosi_rows(transcripts: Path) -> dict[str, Table]:
     videos: dict[str, dict[int, str]] = defaultdict(dict)
     try:
         with transcripts.open(encoding="utf-8-sig", newline="") as file:
-            for segment, words, *_ in filter(any, csv.reader(file)):
+            for segment, words, *_ in csv.reader(filter(str.strip, file)):
                 video, number = segment.strip().rsplit("_", 1)
-                videos[video][int(number)] = words.strip().lower()
+                videos[video][int(number)] = " ".join(words.lower().split())
     except (ValueError, csv.Error) as error:
         raise DlmfError(
             f"{transcripts} must be the published file, with rows of video_number,text"

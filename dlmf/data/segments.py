@@ -72,6 +72,8 @@ class Preparation:
         segments, dropped = self._plan()
         total = len(segments) + sum(map(len, dropped.values()))
         notes = [f"Dropped {len(ids)} of {total} segments {why}: {some(ids)}" for why, ids in dropped.items()]
+        if self.labels and (keys := self._unlabelled(self.labels)):
+            notes.append(f"Dropped {len(keys)} videos or aligned segments that have no label: {some(keys)}")
         if not segments:
             raise DlmfError(f"no segment is left. {'. '.join(notes)}")
         by_split = {name: [s for s in segments if s.split == name] for name in (*SPLITS, UNSPLIT)}
@@ -112,7 +114,7 @@ class Preparation:
                     dropped["that are in none of the feature sequences"].append(segment.id)
                 else:
                     segments.append(segment)
-        return segments, dropped | (self._unlabelled(self.labels) if self.labels else {})
+        return segments, dropped
 
     def _cut(self, key: str) -> Iterator[_Segment]:
         intervals, labels = self._labelled_intervals(key)
@@ -133,12 +135,9 @@ class Preparation:
                 steps={name: len(self._last(members[index])) for name, members in rows.items()},
             )
 
-    def _unlabelled(self, labels: TimedSequence) -> dict[str, list[str]]:
-        """Aligned segments, or whole videos, that have features and no label."""
-        keys = {
-            key for sequence in self.modalities.values() for key in sequence.keys if not labels.covers(key)
-        }
-        return {"that have no label": sorted(keys)} if keys else {}
+    def _unlabelled(self, labels: TimedSequence) -> list[str]:
+        keys = {key for sequence in self.modalities.values() for key in sequence.keys}
+        return sorted(key for key in keys if not labels.covers(key))
 
     def _labelled_intervals(self, key: str) -> tuple[Intervals, Any]:
         if self.labels is None:

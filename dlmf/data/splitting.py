@@ -173,11 +173,12 @@ def _possible_copies(splits: Mapping[str, Split]) -> dict[str, dict[int, bytes]]
 
 
 def _glimpses(split: Split) -> dict[int, Hashable]:
-    rows = np.flatnonzero(np.any([mask.any(axis=1) for mask in split.masks.values()], axis=0))
+    filled = {name: np.count_nonzero(mask, axis=1) > 0 for name, mask in split.masks.items()}
+    rows = np.flatnonzero(np.any(list(filled.values()), axis=0))
     parts: list[Iterable[bytes]] = []
     for name, mask in split.masks.items():
         first_steps = split.features[name][rows, mask.argmax(axis=1)[rows], :16]
-        first_steps[~mask.any(axis=1)[rows]] = 0
+        first_steps[~filled[name][rows]] = 0
         parts.append(map(np.ndarray.tobytes, first_steps))
     return dict(zip(rows.tolist(), map(hash, zip(*parts, strict=True)), strict=True))
 

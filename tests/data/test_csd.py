@@ -101,11 +101,11 @@ def test_no_segment_vanishes_silently_even_from_the_cache(write_folder, caplog):
         assert split.features["audio"][3, -1].tolist() == [3.5, 102.5]
         assert not split.masks["text"][2:].any()
         for note in (
-            "Kept 1 of 7 segments whose interval has no length: odd[0]",
-            "Dropped 2 of 7 segments that are in none of the feature sequences",
+            "Kept 1 of 6 segments whose interval has no length: odd[0]",
+            "Dropped 2 of 6 segments that are in none of the feature sequences",
             "that have no label: unlabelled",
-            "Kept 3 of 7 segments that have no audio: mute[0], mute[1], odd[0]",
-            "Kept 1 of 7 segments with no words, as one step: odd[1]",
+            "Kept 3 of 6 segments that have no audio: mute[0], mute[1], odd[0]",
+            "Kept 1 of 6 segments with no words, as one step: odd[1]",
         ):
             assert note in caplog.text
 

@@ -5,6 +5,7 @@ import subprocess
 import sys
 import tracemalloc
 
+import h5py
 import numpy as np
 import pandas as pd
 import pytest
@@ -248,6 +249,7 @@ def test_one_step_and_empty_modalities_and_explicit_masks():
         (["cat", b"dog ", None], [["cat"], ["dog"], [""]]),
         (["1", "2.5", ""], [[1], [2.5], [np.nan]]),
         ([1, None, -np.inf], [[1], [np.nan], [np.nan]]),
+        (np.ma.masked_equal([1, -99, 3], -99), [[1], [np.nan], [3]]),
         (np.eye(3, dtype=bool), np.eye(3)),
         (pd.DataFrame({"a": [1, 2, 3], "b": [4, 5, 6]}), [[1, 4], [2, 5], [3, 6]]),
     ],
@@ -279,6 +281,7 @@ GOOD = {"audio": np.ones((3, 2, 2)), "labels": [1, 2, 3]}
         (GOOD | {"audio": [[1], [1, 2], [1]]}, r"the shape \(steps, 1\)"),
         (GOOD | {"audio": np.ones((3, 2), complex)}, "must hold real numbers"),
         (GOOD | {"audio_mask": np.ones((3, 5))}, r"audio_mask has shape \(3, 5\); expected \(3, 2\)"),
+        (GOOD | {"video": np.ones((3, 9, 1)), "lengths": [1, 2, 2]}, "lengths cannot serve them all"),
         (GOOD | {"labels": np.ones((3, 2, 2))}, "labels has shape"),
         (GOOD | {"split": ["train", "eval", "test"]}, "split holds eval"),
         (GOOD | {"groups": ["a", None, "b"]}, "groups is missing for 1 sample"),
@@ -340,6 +343,13 @@ def test_reading_needs_little_more_memory_than_the_data(tmp_path, write_h5, suff
     peak = tracemalloc.get_traced_memory()[1]
     tracemalloc.stop()
     assert peak < 1.2 * content["audio"].nbytes
+
+
+def test_a_file_that_the_user_has_open(tmp_path, write_h5):
+    path = save_hdf5_with_masks(tmp_path, write_h5)
+    with h5py.File(path) as file:
+        assert_holds_the_samples(load_dataset("custom", path))
+        assert_holds_the_samples(load_dataset("custom", file))
 
 
 def test_readers_load_no_framework():
