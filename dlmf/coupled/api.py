@@ -2,6 +2,7 @@
 
 from collections.abc import Sequence
 from dataclasses import replace
+from itertools import pairwise
 from numbers import Integral, Real
 from typing import Any
 
@@ -14,17 +15,21 @@ from dlmf.coupled.couplings import (
     TweedieCoupling,
     check_positive,
     check_power,
-    check_solvable,
+    linked_groups,
     read_links,
 )
 from dlmf.coupled.data import Dataset, Datasets, first_position, named_arrays, per_dataset, read_datasets
 from dlmf.coupled.descent import Effort, Progress
 from dlmf.coupled.fitting import Solution, fit, fit_compressed
+from dlmf.coupled.gaps import block_unknowns
 from dlmf.coupled.least_squares import LeastSquares
 from dlmf.coupled.model import Model
 from dlmf.coupled.result import CoupledFit, build_result, warn_of_trouble
 from dlmf.coupled.tweedie import Tweedie
 from dlmf.errors import DlmfError, require_positive_integers
+
+# Couplings through dense maps solve one system of common rows × shared components.
+MOST_DENSE_UNKNOWNS = 10_000
 
 
 def coupled_cp(
@@ -81,17 +86,18 @@ def coupled_cp(
     data = read_datasets(datasets, rank, batched, device)
     layouts = [Layout(dataset.name, dataset.shape, dataset.rank) for dataset in data]
     links = read_links(couplings, Coupling, layouts, data[0].values.device)
-    check_solvable(links, layouts, pin_scale)
+    _check_solvable(links, data, pin_scale)
     for index, modes in enumerate(per_dataset(nonnegative, len(data), "nonnegative")):
         pinned = pinned_modes(index, len(data[index].shape), links) if pin_scale else frozenset()
         data[index] = replace(data[index], nonnegative=_read_modes(modes, data[index]), pinned=pinned)
     variances = [None if sigma is None else sigma**2 for sigma in _read_levels(noise, data, "noise")]
     model = LeastSquares(dict(enumerate(data)), links, pin_scale)
-    with torch.no_grad():
-        if compress is None:
-            return _finish(model, fit(model, variances, effort), datasets, batched, warn)
+    if compress is None:
+        solution = fit(model, variances, effort)
+    else:
         _check_compressible(data, compress)
-        return _finish(model, fit_compressed(model, variances, effort, compress), datasets, batched, warn)
+        solution = fit_compressed(model, variances, effort, compress)
+    return _finish(model, solution, datasets, batched, warn)
 
 
 def tweedie_cp(
@@ -141,11 +147,8 @@ def tweedie_cp(
     in_float64 = {
         index: replace(dataset, values=dataset.values.double()) for index, dataset in enumerate(data)
     }
-    with torch.no_grad():
-        solution = fit(Tweedie(in_float64, links, pin_scale=True), dispersions, effort)
-        return _finish(
-            Tweedie(dict(enumerate(data)), links, pin_scale=True), solution, datasets, batched, warn
-        )
+    solution = fit(Tweedie(in_float64, links, pin_scale=True), dispersions, effort)
+    return _finish(Tweedie(dict(enumerate(data)), links, pin_scale=True), solution, datasets, batched, warn)
 
 
 def pinned_modes(index: int, order: int, links: Sequence[Link]) -> frozenset[int]:
@@ -198,6 +201,23 @@ def _read_modes(setting: Any, dataset: Dataset) -> frozenset[int]:
     return frozenset(setting)
 
 
+def _check_solvable(links: Sequence[Link], data: Sequence[Dataset], pin_scale: bool) -> None:
+    if not pin_scale and any(link.offset is not None for link in links):
+        raise DlmfError("an offset has no meaning while the factors' scale is free; set pin_scale to true")
+    for keys, group in linked_groups(links):
+        for (index, mode), (next_index, next_mode) in pairwise(keys):
+            if index == next_index:
+                name = data[index].name
+                raise DlmfError(
+                    f"the couplings tie modes {mode} and {next_mode} of dataset {name} to each other"
+                )
+        if (unknowns := block_unknowns(group, pin_scale)) > MOST_DENSE_UNKNOWNS:
+            raise DlmfError(
+                f"the maps for mode {keys[0][1]} of dataset {data[keys[0][0]].name} tie {unknowns} values "
+                f"(rows × components) together; the limit is {MOST_DENSE_UNKNOWNS}, so use a coarser grid"
+            )
+
+
 def _check_compressible(data: Sequence[Dataset], size: int) -> None:
     require_positive_integers(compress=size)
     for dataset in data:
@@ -219,6 +239,6 @@ def _check_tweedie_support(dataset: Dataset, batched: bool) -> None:
     zero = dataset.values == 0 if dataset.mask is None else (dataset.values == 0) & (dataset.mask > 0)
     if dataset.power >= 2 and zero.any():
         raise DlmfError(
-            f"dataset {dataset.name} is zero at {first_position(zero, batched)}, which power {dataset.power:g} "
-            "cannot produce; use a power below 2, or NaN for missing values"
+            f"dataset {dataset.name} is zero at {first_position(zero, batched)}, which a power of 2 or more "
+            "cannot produce; use a lower power, or NaN for missing values"
         )

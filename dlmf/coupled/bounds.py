@@ -60,7 +60,7 @@ def bayesian_bound(
 
 
 def fisher_information(factors: Sequence[Matrix]) -> Matrix:
-    """JᵀJ of one CP model, averaged over draws. Factors are (draws, rows, rank); parameters run row by row."""
+    """JᵀJ of one CP model, averaged over draws. Factors are (draws, rows, rank), and flattened by row."""
     grams = [factor.mT @ factor for factor in factors]
 
     def block(m: int, n: int) -> Matrix:
@@ -130,7 +130,7 @@ def _bound(
 
 
 def _gap_matrix(link: Link, places: Mapping[Key, NDArray[np.int64]], total: int) -> tuple[Matrix, Matrix]:
-    """[H_1, −H_2] over all parameters, with a row per common row and shared component, and each row's σ_c²."""
+    """[H_1, −H_2] over all parameters, with a row per entry of the gap, and each row's σ_c²."""
     gaps = np.zeros((link.rows * link.size, total))
     for side, sign in zip(link.sides, (1, -1), strict=True):
         matrix = np.eye(link.rows) if side.map is None else side.map.numpy()

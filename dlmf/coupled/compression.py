@@ -15,22 +15,30 @@ from dlmf.coupled.data import Dataset, sum_of_squares
 LONGEST_EXACT_MODE = 400
 
 
-def leading_basis(matrix: Tensor, size: int, generator: torch.Generator) -> Tensor:
-    """The leading left singular vectors: (problems, rows, columns) -> (problems, min(size, rows), rows)."""
-    rows, columns = matrix.shape[1:]
-    if rows <= max(LONGEST_EXACT_MODE, 2 * size):
-        vectors = torch.linalg.eigh((matrix @ matrix.mT).double()).eigenvectors
-        return vectors[..., -size:].flip(-1).mT
-    sketch = torch.randn(size + 10, rows, generator=generator).to(matrix)
-    for _ in range(3 if columns > size + 10 else 1):
-        sketch = torch.linalg.qr((sketch @ matrix @ matrix.mT).mT).Q.mT
-    reduced = sketch @ matrix
-    vectors = torch.linalg.eigh((reduced @ reduced.mT).double()).eigenvectors
-    return vectors[..., -size:].flip(-1).mT @ sketch.double()
+def leading_basis(matrix: Tensor, size: int, generator: torch.Generator, rough: bool = False) -> Tensor:
+    """The leading left singular vectors: (problems, rows, columns) -> (problems, min(size, rows), rows).
+
+    A `rough` basis only spans about the same space, which is enough for a start and much cheaper.
+    """
+    rows = matrix.shape[1]
+    if rows > max(LONGEST_EXACT_MODE, 2 * size):
+        sketch = torch.randn(size + 10, rows, generator=generator).to(matrix)
+        for _ in range(3):
+            sketch = torch.linalg.qr((sketch @ matrix @ matrix.mT).mT).Q.mT
+        return _leading_eigenvectors(sketch @ matrix, size) @ sketch.double()
+    if not rough or size >= rows:
+        return _leading_eigenvectors(matrix, size)
+    gram = (matrix @ matrix.mT).double()
+    sketch = torch.randn(size, rows, generator=generator).to(gram) @ gram
+    return torch.linalg.qr((sketch @ gram @ gram).mT).Q.mT
+
+
+def _leading_eigenvectors(matrix: Tensor, size: int) -> Tensor:
+    return torch.linalg.eigh((matrix @ matrix.mT).double()).eigenvectors[..., -size:].flip(-1).mT
 
 
 def compress(
-    values: Tensor, sizes: Sequence[int | None], generator: torch.Generator
+    values: Tensor, sizes: Sequence[int | None], generator: torch.Generator, rough: bool = False
 ) -> tuple[Tensor, dict[int, Tensor]]:
     """The sequentially truncated HOSVD of (problems, n_1, n_2, ...): the core, and bases (problems, size, n).
 
@@ -41,7 +49,7 @@ def compress(
         # Each pass handles the first mode and moves it to the end, so the full tensor is never permuted.
         others, matrix = values.shape[2:], values.flatten(2)
         if size is not None and size < matrix.shape[1]:
-            bases[mode] = leading_basis(matrix, size, generator)
+            bases[mode] = leading_basis(matrix, size, generator, rough)
             matrix = bases[mode].to(matrix.dtype) @ matrix
         values = matrix.mT.reshape(len(matrix), *others, -1)
     return values.contiguous(), bases
@@ -73,7 +81,8 @@ def compress_jointly(
     or a sigma per row keep their rows.
     """
     coupled = {side.key for link in links for side in link.sides}
-    cores, bases = {}, {}
+    cores: dict[int, Tensor] = {}
+    bases: Factors = {}
     for index, dataset in datasets.items():
         sizes = [None if (index, mode) in coupled else size for mode in dataset.modes]
         cores[index], own = compress(dataset.values, sizes, generator)

@@ -3,6 +3,8 @@
 import math
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
+from functools import cached_property
+from itertools import takewhile
 from numbers import Integral, Real
 from typing import Any, NamedTuple
 
@@ -14,9 +16,6 @@ from dlmf.coupled.data import Array, as_tensor
 from dlmf.errors import DlmfError, require_positive_integers
 
 Components = int | Mapping[Any, Sequence[int]] | None
-
-# Couplings through maps solve one dense system with this many unknowns at most.
-MOST_MAPPED_UNKNOWNS = 10_000
 
 
 @dataclass(frozen=True)
@@ -70,11 +69,29 @@ class Layout(NamedTuple):
 
 @dataclass(frozen=True)
 class Side:
-    """One end of a link: some components of one factor, seen through a map (common rows, rows)."""
+    """One end of a link: some components of a factor, seen through a map (common rows, rows)."""
 
     key: Key
     components: list[int]
+    rows: Tensor  # the factor's row numbers: 0, 1, 2, ...
     map: Tensor | None
+
+    @cached_property
+    def readers(self) -> tuple[Tensor, Tensor]:
+        """For each row of the factor, the first and last common row that read it (last < first if none)."""
+        if self.map is None:
+            return self.rows, self.rows
+        used = (self.map != 0).byte()
+        first, last = used.argmax(0), len(used) - 1 - used.flip(0).argmax(0)
+        unused = used.amax(0) == 0
+        return first.masked_fill(unused, 2**40), last.masked_fill(unused, -1)
+
+    def reads(self, common: slice) -> Tensor:
+        """Which rows of the factor a range of common rows may depend on."""
+        return (self.readers[0] < common.stop) & (self.readers[1] >= common.start)
+
+    def map_part(self, common: slice, rows: Tensor) -> Tensor:
+        return (self.rows[common, None] == rows).double() if self.map is None else self.map[common][:, rows]
 
     def mapped(self, factor: Tensor) -> Tensor:
         return factor if self.map is None else factor @ self.map.T
@@ -221,7 +238,7 @@ def _read_sides(
                 )
             where += ", through its map,"
         rows[where] = shape[mode] if matrix is None else len(matrix)
-        sides.append(Side((index, mode), components[index], matrix))
+        sides.append(Side((index, mode), components[index], torch.arange(shape[mode], device=device), matrix))
     if len(set(rows.values())) > 1:
         sizes = " but ".join(f"{where} has {size} rows" for where, size in rows.items())
         raise DlmfError(f"{what}: {sizes}")
@@ -247,28 +264,11 @@ def _read_components(
     return chosen
 
 
-def check_solvable(links: Sequence[Link], layouts: Sequence[Layout], pin_scale: bool) -> None:
-    """Refuse Gaussian couplings that the joint update cannot solve."""
-    if not pin_scale and any(link.offset is not None for link in links):
-        raise DlmfError("an offset has no meaning while the factors' scale is free; set pin_scale to true")
-    for keys, group in linked_groups(links):
-        for (dataset, mode), (next_dataset, next_mode) in zip(keys, keys[1:], strict=False):
-            if dataset == next_dataset:
-                raise DlmfError(
-                    f"the couplings tie modes {mode} and {next_mode} of dataset {layouts[dataset].name} to each other"
-                )
-        unknowns = sum(link.rows * link.size for link in group)
-        if any(link.has_maps for link in group) and unknowns > MOST_MAPPED_UNKNOWNS:
-            raise DlmfError(
-                f"mode {keys[0][1]} of dataset {layouts[keys[0][0]].name} is coupled through maps at {unknowns} "
-                f"points (rows × components); the limit is {MOST_MAPPED_UNKNOWNS}, so use a coarser common grid"
-            )
-    seen: dict[tuple[Key, int], Tensor | None] = {}
-    for side in (side for link in links for side in link.sides if not pin_scale):
-        for component in side.components:
-            other = seen.setdefault((side.key, component), side.map)
-            if other is not side.map and (other is None or side.map is None or not other.equal(side.map)):
-                raise DlmfError(
-                    f"mode {side.key[1]} of dataset {layouts[side.key[0]].name} is coupled through two different "
-                    "maps; map every dataset to one common grid, or set pin_scale to true"
-                )
+def has_second_map(side: Side, links: Sequence[Link]) -> bool:
+    """Whether an earlier link sees one of this side's components through a different map."""
+    for earlier in takewhile(lambda other: other is not side, (s for link in links for s in link.sides)):
+        if earlier.key == side.key and set(earlier.components) & set(side.components):
+            both = earlier.map is not None and side.map is not None
+            if earlier.map is not side.map and not (both and torch.equal(earlier.map, side.map)):  # type: ignore[arg-type]
+                return True
+    return False

@@ -112,7 +112,7 @@ def as_tensor(array: Array, what: str) -> Tensor:
         return (array if array.dtype == torch.float32 else array.double()).contiguous()
     try:
         if np.ma.isMaskedArray(array):
-            array = array.astype(float).filled(np.nan)
+            array = np.ma.filled(array.astype(float), np.nan)
         array = np.asarray(array)
     except ValueError as error:
         raise DlmfError(f"{what} is not a rectangular array of numbers") from error
@@ -200,7 +200,8 @@ def _read_dataset(name: str, tensor: Tensor, rank: int, batched: bool) -> Datase
     if not energy.isfinite().all():
         if (infinite := values.isinf()).any():
             raise DlmfError(
-                f"dataset {name} is infinite at {first_position(infinite, batched)}; use NaN for missing values"
+                f"dataset {name} is infinite at {first_position(infinite, batched)}; "
+                "use NaN for missing values"
             )
         observed = values.isnan().logical_not_()
         values, mask = values.nan_to_num(0.0), observed.to(values.dtype)

@@ -57,7 +57,7 @@ def padded(traces: list[Tensor]) -> list[Tensor]:
 
 
 def descend(model: Model, starts: Factors, problems: Tensor, effort: Effort, stage: str) -> Descent:
-    """Minimise from every start. `problems`, (lanes,), says which of the model's problems each lane solves."""
+    """Minimise from every start. `problems`, (lanes,), says which problem each lane solves."""
     best = next(iter(starts.values())).new_full((int(problems.max()) + 1,), torch.inf)
     width = max(1, ENTRIES_AT_ONCE // model.entries_per_lane())
     parts = []

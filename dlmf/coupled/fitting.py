@@ -23,7 +23,7 @@ logger = logging.getLogger(__name__)
 
 STARTS = 10
 # From this size on, the starts compete on a compressed copy, and only the winner meets the full tensor.
-LARGE_ENTRIES = 200_000
+LARGE_ENTRIES = 100_000
 # That copy knows nothing of masks, signs or Tweedie losses, so with those the winner has some rivals.
 LARGE_CONSTRAINED_STARTS = 3
 SAME_OBJECTIVE = 1e-5
@@ -69,6 +69,7 @@ class SoloFits:
         return self.screening_agreement * self.like_previous.cumprod(1).double().mean(1)
 
 
+@torch.inference_mode()
 def fit(model: Model, variances: Sequence[Variance], effort: Effort) -> Solution:
     """Minimise the model's objective. A variance of None is estimated, once, from the dataset's own fit."""
     solos = {index: _fit_alone(model.alone(index), index, effort) for index in model.datasets}
@@ -90,6 +91,7 @@ def fit(model: Model, variances: Sequence[Variance], effort: Effort) -> Solution
     return Solution(Descent(_pinned(model, factors), torch.stack(traces).sum(0), converged), known, agreement)
 
 
+@torch.inference_mode()
 def fit_compressed(model: Model, variances: Sequence[Variance], effort: Effort, size: int) -> Solution:
     """Fit the jointly compressed datasets, and expand the factors."""
     weighted, known = {}, []
@@ -161,6 +163,9 @@ def _screen(dataset: Dataset, index: int, effort: Effort) -> tuple[list[Tensor],
     # Missing entries count as zeros here, which shrinks the core by the share that is missing.
     core = core.double() * (math.prod(dataset.shape) / dataset.count).view(-1, *[1] * len(dataset.shape))
     small = replace(dataset.with_values(core), power=0.0, nonnegative=frozenset(), pinned=frozenset())
+    # The core keeps little of the noise, so the same absolute gain is a larger share of its objective.
+    shrinkage = min(1000, math.prod(dataset.shape) / math.prod(small.shape))
+    effort = replace(effort, tolerance=max(effort.tolerance, min(1e-5, effort.tolerance * shrinkage)))
     fits = _fit_alone(LeastSquares({index: small}, (), pin_scale=False), index, effort, screen=False)
     factors = expand(fits.best.factors, {(index, mode): basis for mode, basis in bases.items()})
     return factors_of(factors, index), fits.agreement

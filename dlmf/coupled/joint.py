@@ -4,44 +4,38 @@ With G and b from each factor's normal equations, and D x − μ the gaps of all
 
     xᵀ G x − 2 bᵀ x + ‖(D x − μ) / σ‖²   through   (D G⁻¹ Dᵀ + σ²) λ = D G⁻¹ b − μ,   x = G⁻¹ (b − Dᵀ λ).
 
-σ² is only ever added, so σ = 0 and σ → ∞ need no special case. Without maps the system splits into a small
-one per row. When the scale is free, D also divides each shared component by its current length, and the
-solution is held on the plane that touches the unit sphere there: see `_scale_constraints`.
+σ² is only ever added, so σ = 0 and σ → ∞ need no special case. When the scale is free, D also divides each
+shared component by its current length, and the solution is held on the plane that touches the unit sphere
+there: see `_scale_constraints`.
 """
 
 from collections.abc import Mapping, Sequence
-from dataclasses import dataclass
+from typing import NamedTuple
 
 import torch
 from torch import Tensor
 
 from dlmf.coupled.algebra import Factors, Key, row_norms, signs, times_rows
-from dlmf.coupled.couplings import Link, Side
+from dlmf.coupled.couplings import Link, has_second_map
+from dlmf.coupled.gaps import JITTER, GapSystem, Term
 from dlmf.coupled.normal_equations import NormalEquations
 
 DAMPING = 1e-7
-JITTER = 1e-13  # keeps redundant exact constraints solvable
 EXACT_GAP = 1e-4  # relative; a wider gap means that an exact coupling is not met
 ACTIVE_SET_ROUNDS = 25
 
 
-@dataclass(frozen=True)
-class Term:
-    """One factor's share of a link's gap: selector @ factor @ mapᵀ, with selector (lanes, shared, rank)."""
+class ScaleConstraints(NamedTuple):
+    """nᵀ c = 1 for some components c of one factor, with the normals n as (lanes, components, rows)."""
 
-    link: int
-    side: Side
-    selector: Tensor
-
-    def forward(self, cases: Tensor) -> Tensor:
-        return self.side.mapped(self.selector.unsqueeze(1) @ cases)
-
-    def backward(self, pulls: Tensor) -> Tensor:
-        return self.selector.mT.unsqueeze(1) @ (pulls if self.side.map is None else pulls @ self.side.map)
+    key: Key
+    components: list[int]
+    normals: Tensor
+    cases: range
 
 
 def _multipliers(link: Link, first: Tensor, second: Tensor, pin_scale: bool) -> tuple[Tensor, Tensor]:
-    """What the two sides' shared components are multiplied by before they are added, each (lanes, shared, 1)."""
+    """What each side's shared components are multiplied by to form the gap, (lanes, shared, 1)."""
     if pin_scale:
         ones = first.new_ones(len(first), link.size, 1)
         return ones, -ones
@@ -74,32 +68,36 @@ class JointUpdate:
     ) -> None:
         self.links, self.equations = links, equations
         self.current = {key: factors[key] for key in equations}
-        self.by_row = not any(link.has_maps for link in links)
         self.terms: list[Term] = []
         for number, link in enumerate(links):
-            first, second = (side.shared(factors[side.key]) for side in link.sides)
-            for side, multiplier in zip(
-                link.sides, _multipliers(link, first, second, pin_scale), strict=True
-            ):
-                identity = torch.eye(factors[side.key].shape[1], dtype=first.dtype, device=first.device)
-                self.terms.append(Term(number, side, multiplier * identity[side.components]))
-        self.normals = {} if pin_scale else self._scale_constraints()
+            shared = [side.shared(factors[side.key]) for side in link.sides]
+            multipliers = _multipliers(link, shared[0], shared[1], pin_scale)
+            for side, own, multiplier in zip(link.sides, shared, multipliers, strict=True):
+                identity = torch.eye(factors[side.key].shape[1], dtype=own.dtype, device=own.device)
+                # A component's length can be held through one map only. Through another, the gap uses the
+                # first-order change of the unit vector instead (Gauss-Newton).
+                radial = multiplier * own if not pin_scale and has_second_map(side, links) else None
+                self.terms.append(Term(number, side, multiplier * identity[side.components], radial))
+        self.constraints = [] if pin_scale else self._scale_constraints()
+        self.cases = self.constraints[-1].cases.stop if self.constraints else 1
 
-    def _scale_constraints(self) -> dict[tuple[Key, int], Tensor]:
-        """For each shared component c, the vector n, (lanes, rows), of its constraint nᵀ c = 1.
+    def _scale_constraints(self) -> list[ScaleConstraints]:
+        """With u = H c / ‖H c‖ at the current c, each shared component is held to uᵀ H c_new = ‖H c‖.
 
-        With u = H c / ‖H c‖ at the current c, the constraint is uᵀ H c_new = ‖H c‖. No component can then
-        shrink to cheat the coupling, and bringing the new ones back to unit length only narrows their gaps.
+        None can then shrink to cheat the coupling, and bringing the new ones back to unit length only
+        narrows their gaps.
         """
-        normals = {}
-        for side in (term.side for term in self.terms):
-            shared = side.shared(self.current[side.key])
-            normal = shared / row_norms(shared).square()
-            normal = normal if side.map is None else normal @ side.map
-            normals |= {
-                (side.key, r): vector for r, vector in zip(side.components, normal.unbind(1), strict=True)
-            }
-        return normals
+        constraints: list[ScaleConstraints] = []
+        for side in (term.side for term in self.terms if term.radial is None):
+            held = {r for earlier in constraints if earlier.key == side.key for r in earlier.components}
+            if components := [r for r in side.components if r not in held]:
+                shared = side.mapped(self.current[side.key][:, components])
+                normals = shared / row_norms(shared).square()
+                normals = normals if side.map is None else normals @ side.map
+                first = constraints[-1].cases.stop if constraints else 1
+                cases = range(first, first + len(components))
+                constraints.append(ScaleConstraints(side.key, components, normals, cases))
+        return constraints
 
     def solve(self, nonnegative: Sequence[Key]) -> Factors:
         """The minimiser. Nonnegative factors take a few rounds of guessing which entries are zero."""
@@ -123,16 +121,16 @@ class JointUpdate:
 
         # The step is linear in the forces, (lanes, cases, rank, rows). Case 0 is the pull of the data; each
         # scale constraint adds a case, whose strength is found afterwards.
-        forces = {key: x.new_zeros(len(x), 1 + len(self.normals), *x.shape[1:]) for key, x in start.items()}
+        forces = {key: x.new_zeros(len(x), self.cases, *x.shape[1:]) for key, x in start.items()}
         for key, x in start.items():
             forces[key][:, 0] = self.equations[key].downhill(x)
-        for case, ((key, component), normal) in enumerate(self.normals.items(), start=1):
-            forces[key][:, case, component] = normal
+        for key, components, normals, cases in self.constraints:
+            forces[key][:, cases, components] = normals
 
         uncoupled = {key: times_rows(inverses[key], forces[key]) for key in start}
         for key, x in start.items():
             uncoupled[key][:, 0] += x
-        pulls = self._pulls(inverses, uncoupled)
+        pulls = GapSystem(self.links, self.terms, inverses).solve(self._gaps(uncoupled))
         for term in self.terms:
             forces[term.side.key] -= term.backward(pulls[term.link])
         steps = {key: times_rows(inverses[key], forces[key]) for key in start}
@@ -149,74 +147,26 @@ class JointUpdate:
     def _strengths(self, start: Factors, steps: Factors, uncoupled: Factors) -> Tensor:
         """The mix of cases, (lanes, cases, 1, 1), that meets the scale constraints. Case 0 counts once."""
         some = next(iter(start.values()))
-        strengths = some.new_ones(len(some), 1 + len(self.normals), 1, 1)
-        if self.normals:
+        strengths = some.new_ones(len(some), self.cases, 1, 1)
+        if self.constraints:
             responses, shortfalls, sizes = [], [], []
-            for case, ((key, component), normal) in enumerate(self.normals.items(), start=1):
-                responses.append((steps[key][:, :, component] * normal.unsqueeze(1)).sum(-1))
-                shortfalls.append(1 - (start[key][:, component] * normal).sum(-1))
-                sizes.append((uncoupled[key][:, case, component] * normal).sum(-1))
-            response, size = torch.stack(responses, 1), torch.stack(sizes, 1)
+            for key, components, normals, cases in self.constraints:
+                responses.append((steps[key][:, :, components] * normals.unsqueeze(1)).sum(-1).mT)
+                shortfalls.append(1 - (start[key][:, components] * normals).sum(-1))
+                sizes.append((uncoupled[key][:, cases, components] * normals).sum(-1))
+            response, size = torch.cat(responses, 1), torch.cat(sizes, 1)
             matrix = response[..., 1:] + torch.diag_embed((JITTER * size).masked_fill(size == 0, 1.0))
-            wanted = torch.stack(shortfalls, 1) - response[..., 0]
+            wanted = torch.cat(shortfalls, 1) - response[..., 0]
             strengths[:, 1:, 0] = torch.linalg.solve_ex(matrix, wanted.unsqueeze(-1)).result
         return strengths
 
-    def _pulls(self, inverses: Factors, uncoupled: Factors) -> list[Tensor]:
-        """λ for each link, (lanes, cases, shared, common rows), from the gaps of the uncoupled solution."""
+    def _gaps(self, uncoupled: Factors) -> list[Tensor]:
+        """D x − μ for each link, (lanes, cases, shared, common rows). The constants belong to case 0."""
         gaps = []
         for link, first, second in zip(self.links, self.terms[::2], self.terms[1::2], strict=True):
-            gaps.append(first.forward(uncoupled[first.side.key]) + second.forward(uncoupled[second.side.key]))
-            if link.offset is not None:
-                gaps[-1][:, 0] -= link.offset
-        # Lay the gaps out as (lanes, cases, unknowns of a system, systems).
-        columns = [gap if self.by_row else gap.flatten(2).unsqueeze(-1) for gap in gaps]
-        sizes = [column.shape[2] for column in columns]
-        stacked = torch.cat(columns, dim=2)
-        cholesky = torch.linalg.cholesky_ex(self._gap_covariance(inverses, sizes)).L
-        if cholesky.shape[1] == 1:
-            sides = stacked.transpose(1, 2)
-            pulls = (
-                torch.cholesky_solve(sides.flatten(2), cholesky[:, 0]).reshape(sides.shape).transpose(1, 2)
-            )
-        else:
-            pulls = torch.cholesky_solve(stacked.transpose(1, 3), cholesky).transpose(1, 3)
-        return [pull.reshape(gap.shape) for pull, gap in zip(pulls.split(sizes, dim=2), gaps, strict=True)]
-
-    def _gap_covariance(self, inverses: Factors, sizes: list[int]) -> Tensor:
-        """D G⁻¹ Dᵀ + σ², (lanes, systems, unknowns, unknowns). One system serves all rows where it can."""
-        some = next(iter(inverses.values()))
-        systems = 1
-        if self.by_row:
-            systems = max(
-                *(g.shape[1] for g in inverses.values()), *(len(link.variance) for link in self.links)
-            )
-        matrix = some.new_zeros(len(some), systems, sum(sizes), sum(sizes))
-        blocks = [band.split(sizes, dim=3) for band in matrix.split(sizes, dim=2)]
-        for left in self.terms:
-            for right in (term for term in self.terms if term.side.key == left.side.key):
-                shared = left.selector.unsqueeze(1) @ inverses[left.side.key] @ right.selector.mT.unsqueeze(1)
-                blocks[left.link][right.link].add_(
-                    shared if self.by_row else self._through_maps(shared, left, right)
-                )
-        diagonal = matrix.diagonal(dim1=-2, dim2=-1)
-        typical = diagonal.mean((1, 2), keepdim=True)
-        diagonal.add_(JITTER * torch.where(diagonal > 0, diagonal, typical))
-        for link, part in zip(self.links, diagonal.split(sizes, dim=2), strict=True):
-            part.add_(
-                link.variance[:, None] if self.by_row else link.variance.expand(link.rows).repeat(link.size)
-            )
-        return matrix
-
-    def _through_maps(self, shared: Tensor, left: Term, right: Term) -> Tensor:
-        """Σ_i H[a, i] shared[i, r, s] H′[b, i], as a matrix with rows (r, a) and columns (s, b)."""
-        rows = self.current[left.side.key].shape[-1]
-        first, second = (
-            torch.eye(rows, dtype=shared.dtype, device=shared.device) if side.map is None else side.map
-            for side in (left.side, right.side)
-        )
-        if shared.shape[1] == 1:
-            blocks = shared[:, 0, :, None, :, None] * (first @ second.T)[:, None, :]
-        else:
-            blocks = (shared.permute(0, 2, 3, 1).unsqueeze(2) * first[:, None, :]) @ second.T
-        return blocks.flatten(3).flatten(1, 2).unsqueeze(1)
+            gap = first.forward(uncoupled[first.side.key]) + second.forward(uncoupled[second.side.key])
+            for constant in (first.radial, second.radial, None if link.offset is None else -link.offset):
+                if constant is not None:
+                    gap[:, 0] += constant
+            gaps.append(gap)
+        return gaps

@@ -10,7 +10,7 @@ from dlmf.errors import DlmfError, require_positive_integers
 
 
 def dirichlet_map(samples: int, at: int | ArrayLike, period: float = 1.0) -> NDArray[np.float64]:
-    """Band-limited interpolation of a periodic signal from K samples, taken at 0, T, 2T, ... with T = period / K.
+    """Band-limited interpolation of a periodic signal from K samples, at 0, T, 2T, ...; T = period / K.
 
         H[l, k] = sin(K x) / (K sin x),   x = π (t_l − k T) / period,
 
@@ -59,7 +59,10 @@ def interpolation_map(coordinates: ArrayLike, at: ArrayLike, degree: int = 1) ->
             f"from coordinates that cover only {source.min():g} to {source.max():g}"
         )
     order = np.argsort(source)
-    return make_interp_spline(source[order], np.eye(len(source))[order], k=degree)(target)
+    matrix = make_interp_spline(source[order], np.eye(len(source))[order], k=degree)(target)
+    # The solver is fastest on narrow maps, and a spline's far weights are below rounding.
+    matrix[np.abs(matrix) < 1e-14] = 0
+    return matrix
 
 
 def overlap_maps(

@@ -31,7 +31,7 @@ def _placing_order(model: Model) -> list[int]:
 
 
 def _costs(link: Link, factors: Factors, pin_scale: bool) -> NDArray[np.float64]:
-    """(lanes, shared, first rank, second rank): the squared gap if two components filled a shared position."""
+    """(lanes, shared, first rank, second rank): the squared gap of each pair in each shared position."""
     first, second = (side.mapped(factors[side.key]) for side in link.sides)
     if not pin_scale:
         costs = 2 - 2 * ((first / row_norms(first)) @ (second / row_norms(second)).mT).abs().unsqueeze(1)
@@ -42,7 +42,7 @@ def _costs(link: Link, factors: Factors, pin_scale: bool) -> NDArray[np.float64]
 
 
 class Matcher:
-    """Searches the orders of the components for small gaps, by the Hungarian method on one dataset at a time."""
+    """Orders the components for small gaps, by the Hungarian method on one dataset at a time."""
 
     def __init__(self, model: Model, generator: torch.Generator) -> None:
         self.links = model.links

@@ -9,8 +9,9 @@ from typing import NamedTuple, Self
 from torch import Tensor
 
 from dlmf.coupled.algebra import Factors, balanced_split
-from dlmf.coupled.couplings import Link
+from dlmf.coupled.couplings import Link, linked_groups
 from dlmf.coupled.data import Dataset
+from dlmf.coupled.gaps import block_unknowns
 
 
 class Sweep(NamedTuple):
@@ -63,7 +64,7 @@ class Model(ABC):
             total += sides * dataset.rank ** (1 if dataset.mask is None else 2)
             if len(dataset.values) > 1 or dataset.power:
                 total += math.prod(dataset.shape)
-        for link in self.links:
-            unknowns = link.rows * link.size
-            total += unknowns * (unknowns if link.has_maps else 8 * link.size)
+        for _, links in linked_groups(self.links):
+            entries = sum(link.rows * link.size for link in links)
+            total += entries * (block_unknowns(links, self.pin_scale) + 8 * max(link.size for link in links))
         return total

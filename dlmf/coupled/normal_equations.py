@@ -39,7 +39,7 @@ class NormalEquations:
     def damped_gram(self, damping: float) -> Tensor:
         """G with a slightly larger diagonal, and so invertible whatever the rank.
 
-        Updates are computed as steps from the current factor, so damping shortens a step but moves no solution.
+        Updates are steps from the current factor, so damping shortens a step but moves no solution.
         """
         diagonal = self.gram.diagonal(dim1=-2, dim2=-1)
         if diagonal.shape[1] > 1:
@@ -47,7 +47,7 @@ class NormalEquations:
         return self.gram + torch.diag_embed((damping * diagonal).masked_fill(diagonal == 0, 1.0))
 
     def inverse(self, damping: float, free: Tensor | None = None) -> Tensor:
-        """G⁻¹. With `free`, (lanes, rank, rows), the other entries are held: their rows and columns are zero."""
+        """G⁻¹. With `free`, (lanes, rank, rows), it is zero wherever an entry is not free."""
         gram = self.damped_gram(damping)
         if free is None:
             return torch.linalg.inv_ex(gram).inverse
@@ -78,7 +78,7 @@ class NormalEquations:
 
 
 class EquationBuilder:
-    """Builds one dataset's normal equations during a sweep, reusing the work on factors that have not changed."""
+    """Builds one dataset's normal equations during a sweep, reusing the work on unchanged factors."""
 
     def __init__(self, dataset: Dataset) -> None:
         self.values = DimensionTree(dataset.values)

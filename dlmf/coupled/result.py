@@ -103,8 +103,9 @@ class CoupledFit:
         lines = [f"CoupledFit: objective {self.objective:.6g}, {state}, {self.agreement:.0%} of starts agree"]
         for k, name in enumerate(self.names):
             lines.append(
-                f"  dataset {name}: rank {len(self.cp_tensors[k].weights)}, {self.explained[k]:.2%} explained, "
-                f"noise {self.noise[k]:.3g}{', degenerate' if self.degenerate[k] else ''}"
+                f"  dataset {name}: rank {len(self.cp_tensors[k].weights)}, "
+                f"{self.explained[k]:.2%} explained, noise {self.noise[k]:.3g}"
+                f"{', degenerate' if self.degenerate[k] else ''}"
             )
         return "\n".join(lines)
 
@@ -154,7 +155,7 @@ def warn_of_trouble(fit: CoupledFit) -> None:
 
 def _converter(like: Array, dtype: torch.dtype) -> Callable[[Tensor], Array]:
     if isinstance(like, Tensor):
-        return lambda tensor: tensor.to(like.device, dtype).contiguous()
+        return lambda tensor: tensor.to(like.device, dtype).clone(memory_format=torch.contiguous_format)
     return lambda tensor: tensor.to("cpu", dtype).contiguous().numpy()
 
 

@@ -33,7 +33,7 @@ def algebraic_start(dataset: Dataset, generator: torch.Generator) -> list[Tensor
         basis = leading_basis(dataset.values, rank, generator)
         return [basis, (basis.to(dataset.values.dtype) @ dataset.values).double()]
 
-    core, bases = compress(dataset.values, [rank] * len(order), generator)
+    core, bases = compress(dataset.values, [rank] * len(order), generator, rough=len(dataset.values) > 1)
     core = core.double().permute(0, *(1 + mode for mode in order))
     fibres = core.flatten(3).flatten(1, 2).mT
     slices = (leading_basis(fibres, 2, generator) @ fibres).unflatten(2, (rank, rank))
@@ -57,7 +57,7 @@ def algebraic_start(dataset: Dataset, generator: torch.Generator) -> list[Tensor
 def starting_points(
     dataset: Dataset, count: int, generator: torch.Generator, guess: list[Tensor] | None = None
 ) -> list[Tensor]:
-    """Per mode, (problems × count, rank, rows). Each problem's first is `guess` or algebraic; the rest are random."""
+    """Per mode, (problems × count, rank, rows). The first is `guess` or algebraic, the rest random."""
     factors = random_starts(dataset, count, generator)
     guess = guess or algebraic_start(dataset, generator)
     if guess is not None:

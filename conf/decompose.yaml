@@ -1,0 +1,38 @@
+defaults:
+  - _command
+  - optional problem: null # Optional, so that the path of your own file is accepted too.
+  - dataset: null
+  - _self_
+
+folder: null # Where the problem's data files are. By default beside it; for an example, the current folder.
+
+# Each null leaves the setting to the problem file. docs/coupled-command.md describes them.
+rank: null # One rank, or one for each dataset: [3,4].
+sigma: null # For every coupling. 0 is exact.
+nonnegative: null
+pin_scale: null
+compress: null
+starts: null
+max_iterations: null
+tolerance: null
+seed: null
+device: null
+select: # Candidates, chosen between by held-out entries.
+  ranks: null
+  sigmas: null
+  holdout: null
+  repeats: null
+
+# For dataset= only.
+splits: [train]
+standardise: true
+
+hydra:
+  help:
+    header: |
+      Fit CP models to several tensors or matrices at once, with some of their factors coupled.
+
+        dlmf decompose problem=demo
+        dlmf decompose problem=path/to/my.yaml sigma=0.01
+        dlmf decompose problem=path/to/my.yaml 'select.ranks=[2,3,4]'
+        dlmf decompose dataset=youtube rank=5

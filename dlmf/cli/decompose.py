@@ -1,0 +1,68 @@
+"""`dlmf decompose`: fits a coupled CP model to a problem file, or to the modalities of a dataset."""
+
+from pathlib import Path
+from typing import Any
+
+from hydra.core.hydra_config import HydraConfig
+from omegaconf import DictConfig, OmegaConf
+
+from dlmf.cli.launch import run_folder
+from dlmf.config import CONFIG_FOLDER
+from dlmf.console import progress_bar, results
+from dlmf.coupled.problems.loading import load_problem
+from dlmf.coupled.problems.modalities import modalities_problem
+from dlmf.coupled.problems.outputs import write_outputs
+from dlmf.coupled.problems.problem import Problem, solve
+from dlmf.coupled.problems.schema import Settings, validated
+from dlmf.errors import DlmfError
+from dlmf.files import write_text
+
+EXAMPLES = CONFIG_FOLDER / "problem"
+
+
+def run(config: DictConfig) -> None:
+    # Hydra would read `problem` as one of its own configs, so only the text that was typed is taken from it.
+    name = HydraConfig.get().runtime.choices.get("problem")
+    typed: Any = OmegaConf.to_container(
+        OmegaConf.masked_copy(config, list(Settings.model_fields)), resolve=True
+    )
+    typed["select"] = {key: value for key, value in typed["select"].items() if value is not None}
+    overrides = validated(Settings, typed, "the command line")
+    problem = _load(name, config)
+
+    with progress_bar() as bar:
+        task = bar.add_task("Starting", total=None)
+
+        def show(stage: str, sweep: int, objective: float) -> None:
+            bar.update(task, description=f"Fitting {stage}: sweep {sweep}, objective {objective:.6g}")
+
+        fit, selection = solve(problem, overrides, show)
+
+    folder = run_folder()
+    write_outputs(folder, problem, fit, selection)
+    write_text(folder / "config.yaml", OmegaConf.to_yaml({**config, "problem": name}, resolve=True))
+    if selection is not None:
+        sigma = "" if selection.sigma is None else f" and sigma {selection.sigma:g}"
+        results.print(f"Held-out entries chose rank {selection.rank}{sigma}.")
+    results.print(repr(fit), soft_wrap=True)
+    results.print(f"Factors, metrics and plots: {folder}", soft_wrap=True)
+
+
+def _load(name: str | None, config: DictConfig) -> Problem:
+    examples = sorted(path.stem for path in EXAMPLES.glob("*.yaml"))
+    choices = f"the path of a YAML file, or an example ({', '.join(examples)})"
+    if (name is None) == (config.get("dataset") is None):
+        raise DlmfError(f"give either dataset=NAME or problem=, which is {choices}")
+    if name is None:
+        from dlmf.config import build_dataset
+
+        splits = [config.splits] if isinstance(config.splits, str) else list(config.splits or ())
+        return modalities_problem(
+            build_dataset(config.dataset), splits, config.standardise, not config.nonnegative
+        )
+    folder = None if config.folder is None else Path(str(config.folder)).expanduser()
+    if (path := Path(name).expanduser()).is_file():
+        return load_problem(path, folder)
+    if name in examples:
+        return load_problem(EXAMPLES / f"{name}.yaml", folder or Path())
+    raise DlmfError(f"no problem {name}; give {choices}")

@@ -1,0 +1,184 @@
+"""Builds a problem from a problem file and the data files that it names."""
+
+import math
+from dataclasses import replace
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+from numpy.typing import NDArray
+
+from dlmf.coupled.couplings import Coupling, TweedieCoupling
+from dlmf.coupled.maps import dirichlet_map, overlap_maps
+from dlmf.coupled.problems.problem import Axis, Measurement, Problem
+from dlmf.coupled.problems.readers import read_array
+from dlmf.coupled.problems.schema import (
+    CouplingSpec,
+    DatasetSpec,
+    FileSpec,
+    ModeSpec,
+    Numbers,
+    Settings,
+    read_problem_file,
+)
+from dlmf.errors import DlmfError
+
+
+def load_problem(path: Path, folder: Path | None = None) -> Problem:
+    """Read a problem file. The files that it names are looked for beside it, or in `folder`."""
+    spec, folder = read_problem_file(path), folder or path.parent
+    datasets = {name: _load_dataset(name, dataset, folder) for name, dataset in spec.datasets.items()}
+    couplings = [
+        _load_coupling(f"coupling {number}", coupling, datasets, folder, spec.sigma)
+        for number, coupling in enumerate(spec.couplings)
+    ]
+    return Problem(
+        datasets, couplings, Settings(**{name: getattr(spec, name) for name in Settings.model_fields})
+    )
+
+
+def _numbers(spec: Numbers | float, folder: Path) -> NDArray[Any]:
+    if isinstance(spec, str | FileSpec):
+        return read_array(FileSpec(file=spec) if isinstance(spec, str) else spec, folder).values
+    try:
+        return np.array(spec, dtype=float)
+    except ValueError as error:
+        raise DlmfError("the rows of a matrix in the problem file differ in length") from error
+
+
+def _mode_index(mode: int | str, axes: list[Axis], dataset: str) -> int:
+    names = [axis.name for axis in axes]
+    if mode in names:
+        return names.index(str(mode))
+    if isinstance(mode, int) and -len(axes) <= mode < len(axes):
+        return mode % len(axes)
+    raise DlmfError(f"dataset {dataset} has no mode {mode}; its modes are {', '.join(names)}")
+
+
+def _load_dataset(name: str, spec: DatasetSpec, folder: Path) -> Measurement:
+    array = read_array(spec, folder)
+    values, labels = array.values, array.labels
+    if spec.shape is not None:
+        if math.prod(spec.shape) != values.size or min(spec.shape, default=0) < 1:
+            raise DlmfError(
+                f"dataset {name} has shape {values.shape}, which cannot be folded to {spec.shape}"
+            )
+        labels = {0: labels[0]} if 0 in labels and spec.shape[0] == len(values) else {}
+        values = values.reshape(spec.shape)
+    modes = spec.modes or [ModeSpec()] * values.ndim
+    if len(modes) != values.ndim:
+        raise DlmfError(f"dataset {name} has shape {values.shape}, but {len(modes)} modes are listed")
+
+    axes = []
+    for index, mode in enumerate(modes):
+        axis, kept = _load_axis(name, index, mode, values.shape[index], labels.get(index), folder)
+        axes.append(axis)
+        values = values if kept.all() else values.compress(kept, axis=index)
+    if len({axis.name for axis in axes}) < len(axes):
+        raise DlmfError(f"two modes of dataset {name} have the same name")
+    if (band := spec.missing_where) is not None:
+        own, other = (
+            _spread(name, axes, _mode_index(mode, axes, name)) for mode in (band.mode, band.at_most)
+        )
+        values = np.where(own <= other + band.plus, np.nan, values)
+    nonnegative = spec.nonnegative
+    modes_held = (
+        [_mode_index(m, axes, name) for m in nonnegative] if isinstance(nonnegative, list) else nonnegative
+    )
+    return Measurement(values, axes, spec.rank, spec.noise, modes_held, spec.power, spec.dispersion)
+
+
+def _load_axis(
+    dataset: str, index: int, spec: ModeSpec, size: int, labels: list[str] | None, folder: Path
+) -> tuple[Axis, NDArray[np.bool_]]:
+    """The axis of the rows that are kept, and which those are."""
+    name = spec.name or f"mode {index}"
+    where = f"mode {spec.name or index} of dataset {dataset}"
+    coordinates = None
+    if spec.coordinates == "labels":
+        try:
+            coordinates = np.array([float(label.replace(",", ".")) for label in labels or ()])
+        except ValueError as error:
+            raise DlmfError(f"the labels of {where} are not all numbers") from error
+    elif spec.coordinates is not None:
+        coordinates = _numbers(spec.coordinates, folder).ravel()
+    elif spec.start is not None:
+        coordinates = spec.start + spec.step * np.arange(size)
+    elif spec.range is not None or "step" in spec.model_fields_set:
+        raise DlmfError(f"{where} needs a start, or coordinates")
+    if coordinates is not None and len(coordinates) != size:
+        raise DlmfError(f"{where} has {size} rows but {len(coordinates)} coordinates")
+    if any(not 0 <= row < size for row in spec.drop):
+        raise DlmfError(f"{where} has rows 0 to {size - 1}, so it cannot drop {spec.drop}")
+
+    kept = ~np.isin(np.arange(size), spec.drop)
+    if spec.range is not None and coordinates is not None:
+        slack = 1e-9 * np.ptp(coordinates)
+        kept &= (coordinates >= min(spec.range) - slack) & (coordinates <= max(spec.range) + slack)
+    if not kept.any():
+        raise DlmfError(f"range and drop leave no row of {where}")
+    axis = Axis(
+        name,
+        None if coordinates is None else coordinates[kept],
+        None if labels is None else np.array(labels)[kept],
+    )
+    return axis, kept
+
+
+def _coordinates(dataset: str, axis: Axis) -> NDArray[Any]:
+    if axis.coordinates is None:
+        raise DlmfError(f"{axis.name} of dataset {dataset} needs coordinates, or a start and a step")
+    return axis.coordinates
+
+
+def _spread(dataset: str, axes: list[Axis], mode: int) -> NDArray[Any]:
+    """A mode's coordinates, shaped to broadcast against the dataset."""
+    return _coordinates(dataset, axes[mode]).reshape(
+        [-1 if other == mode else 1 for other in range(len(axes))]
+    )
+
+
+def _load_coupling(
+    what: str, spec: CouplingSpec, datasets: dict[str, Measurement], folder: Path, sigma: float | None
+) -> Coupling | TweedieCoupling:
+    for name in spec.modes:
+        if name not in datasets:
+            raise DlmfError(f"{what} names dataset {name}, but the datasets are {', '.join(datasets)}")
+    modes = {name: _mode_index(mode, datasets[name].axes, name) for name, mode in spec.modes.items()}
+    axes = {name: datasets[name].axes[mode] for name, mode in modes.items()}
+    grids = {tuple(axis.coordinates) for axis in axes.values() if axis.coordinates is not None}
+
+    maps: dict[str, Any] | None = None
+    if isinstance(spec.maps, dict):
+        maps = {name: _numbers(matrix, folder) for name, matrix in spec.maps.items()}
+    elif spec.maps == "dirichlet":
+        sizes = {name: datasets[name].values.shape[mode] for name, mode in modes.items()}
+        maps = {name: dirichlet_map(size, max(sizes.values())) for name, size in sizes.items()}
+    elif spec.maps == "interpolate" or len(grids) > 1:
+        maps = overlap_maps({name: _coordinates(name, axis) for name, axis in axes.items()})
+    else:
+        _check_same_rows(what, axes)
+
+    if spec.power is None and spec.dispersion is None:
+        spread = _numbers((sigma or 0.0) if spec.sigma is None else spec.sigma, folder).squeeze()
+        offset = None if spec.offset is None else _numbers(spec.offset, folder).squeeze()
+        return Coupling(modes, spread, maps, offset, spec.components)
+    if spec.dispersion is None or maps or spec.offset is not None or spec.sigma is not None:
+        raise DlmfError(
+            f"{what} is a Tweedie coupling: it needs a dispersion and one grid, and no sigma or offset"
+        )
+    coupling = TweedieCoupling(modes, spec.dispersion, components=spec.components)
+    return coupling if spec.power is None else replace(coupling, power=spec.power)
+
+
+def _check_same_rows(what: str, axes: dict[str, Axis]) -> None:
+    """Rows are coupled by position, which would be wrong if the files list the same ids in another order."""
+    labelled = [(name, axis.labels) for name, axis in axes.items() if axis.labels is not None]
+    for name, labels in labelled[1:]:
+        first_name, first = labelled[0]
+        if len(labels) == len(first) and set(labels) & set(first) and (labels != first).any():
+            row = int(np.argmax(labels != first))
+            raise DlmfError(
+                f"{what}: row {row} is {first[row]} in dataset {first_name} but {labels[row]} in dataset "
+                f"{name}; put them in the same order"
+            )
