@@ -196,51 +196,53 @@ def gamma(random: np.random.Generator, runs: int = 100) -> Conditions:
     }
 
 
-def joint_compression(random: np.random.Generator, runs: int = 10, rows: int = 100) -> Conditions:
-    """Exactly coupled 100³ tensors of rank 3. The error is the squared sine of C's angle to the truth."""
-    noise, exact = (10.0, 0.1), [Coupling(THIRD_MODES, 0)]
-    scores: dict[str, list[list[float]]] = {}
+def joint_compression(random: np.random.Generator, runs: int = 10, rows: int = 150) -> Conditions:
+    """Two exactly coupled tensors. A factor's error is the squared sine of its columns' angle to the truth."""
+    noise, size = (10.0, 0.1), 2 * RANK
+
+    def fit(data: list[Array], compress: int | None = None) -> list[Array]:
+        result = coupled_cp(data, RANK, noise=noise, couplings=[Coupling(THIRD_MODES, 0)], compress=compress)
+        noisy, clean = (factors for _, factors in result.cp_tensors)
+        return [noisy[0], noisy[2], clean[2]]
+
+    def fit_in_separate_bases(data: list[Array]) -> list[Array]:
+        """Each tensor gets its own basis, turned to face the other's as closely as it can."""
+        unfoldings = [tensor.reshape(-1, rows) for tensor in data]
+        first, second = (np.linalg.eigh(matrix.T @ matrix).eigenvectors[:, -size:] for matrix in unfoldings)
+        left, _, right = np.linalg.svd(first.T @ second)
+        first = first @ left @ right
+        a, c, c_clean = fit([data[0] @ first, data[1] @ second])
+        return [a, first @ c, second @ c_clean]
+
+    methods: dict[str, Callable[[list[Array]], list[Array]]] = {
+        "None": fit,
+        "Joint": partial(fit, compress=size),
+        "Separate bases": fit_in_separate_bases,
+    }
+    scores: dict[str, list[list[float]]] = {name: [] for name in methods}
     for _ in range(runs):
         shared = random.normal(size=(1, rows, RANK))
         truth = [[*random.normal(size=(2, 1, rows, RANK)), shared] for _ in noise]
         data = [tensor[0] for tensor in with_noise(truth, noise, random)]
-        true = shared[0] / np.linalg.norm(shared[0], axis=0)
-        for name, method in (("None", _uncompressed), ("Joint", _joint), ("Separate bases", _separate)):
+        units = [factor[0] / np.linalg.norm(factor[0], axis=0) for factor in (truth[0][0], shared, shared)]
+        for name, method in methods.items():
             start = time.process_time()
-            first, second = method(data, noise, exact)
+            fitted = method(data)
             seconds = time.process_time() - start
-            sines = [float(np.mean(1 - np.square(true.T @ factor).max(1))) for factor in (first, second)]
-            scores.setdefault(name, []).append([*sines, float(np.linalg.norm(first - second)), seconds])
-    means = {name: np.mean(its, axis=0) for name, its in scores.items()}
+            sines = [
+                np.mean(1 - np.square(true.T @ own).max(1)) for true, own in zip(units, fitted, strict=True)
+            ]
+            scores[name].append([*sines, float(np.linalg.norm(fitted[1] - fitted[2])), seconds])
+    whole, joint, separate = means = [np.mean(its, axis=0) for its in scores.values()]
     table(
-        ["Compression", "Error of C", "Error of C′", "‖C − C′‖", "CPU seconds"],
-        ([k, *v] for k, v in means.items()),
+        ["Compression", "Error of A", "Error of C", "Error of C′", "‖C − C′‖", "CPU seconds"],
+        ([name, *its] for name, its in zip(methods, means, strict=True)),
     )
     return {
-        "the coupling survives a joint basis, and not separate ones": means["Joint"][2] < 1e-6
-        and means["Separate bases"][2] > 0.01,
-        "accuracy is kept, to within 10%": bool(np.all(means["Joint"][:2] <= 1.1 * means["None"][:2])),
-        "time is cut": means["Joint"][3] < means["None"][3],
+        "the coupling survives a joint basis, and not separate ones": joint[3] < 1e-6 and separate[3] > 0.01,
+        "accuracy is kept, to within 10%": bool(np.all(joint[:3] <= 1.1 * whole[:3])),
+        "time is cut": joint[4] < whole[4],
     }
-
-
-def _uncompressed(data: list[Array], noise: Sequence[float], exact: list[Coupling]) -> list[Array]:
-    return [factors[2] for _, factors in coupled_cp(data, RANK, noise=noise, couplings=exact).cp_tensors]
-
-
-def _joint(data: list[Array], noise: Sequence[float], exact: list[Coupling]) -> list[Array]:
-    fit = coupled_cp(data, RANK, noise=noise, couplings=exact, compress=2 * RANK)
-    return [factors[2] for _, factors in fit.cp_tensors]
-
-
-def _separate(data: list[Array], noise: Sequence[float], exact: list[Coupling]) -> list[Array]:
-    """Each tensor gets its own basis, turned to face the other's as closely as it can."""
-    unfoldings = [tensor.reshape(-1, tensor.shape[2]) for tensor in data]
-    first, second = (np.linalg.eigh(matrix.T @ matrix).eigenvectors[:, -2 * RANK :] for matrix in unfoldings)
-    left, _, right = np.linalg.svd(first.T @ second)
-    bases = first @ left @ right, second
-    cores = [tensor @ basis for tensor, basis in zip(data, bases, strict=True)]
-    return [basis @ factor for basis, factor in zip(bases, _uncompressed(cores, noise, exact), strict=True)]
 
 
 EXPERIMENTS: dict[str, Callable[[np.random.Generator], Conditions]] = {

@@ -25,16 +25,17 @@ def leading_basis(matrix: Tensor, size: int, generator: torch.Generator, rough: 
         sketch = torch.randn(size + 10, rows, generator=generator).to(matrix)
         for _ in range(3):
             sketch = torch.linalg.qr((sketch @ matrix @ matrix.mT).mT).Q.mT
-        return _leading_eigenvectors(sketch @ matrix, size) @ sketch.double()
-    if not rough or size >= rows:
-        return _leading_eigenvectors(matrix, size)
+        reduced = sketch @ matrix
+        return _leading_eigenvectors(reduced @ reduced.mT, size) @ sketch.double()
     gram = (matrix @ matrix.mT).double()
+    if not rough or size >= rows:
+        return _leading_eigenvectors(gram, size)
     sketch = torch.randn(size, rows, generator=generator).to(gram) @ gram
     return torch.linalg.qr((sketch @ gram @ gram).mT).Q.mT
 
 
-def _leading_eigenvectors(matrix: Tensor, size: int) -> Tensor:
-    return torch.linalg.eigh((matrix @ matrix.mT).double()).eigenvectors[..., -size:].flip(-1).mT
+def _leading_eigenvectors(gram: Tensor, size: int) -> Tensor:
+    return torch.linalg.eigh(gram.double()).eigenvectors[..., -size:].flip(-1).mT
 
 
 def compress(
@@ -80,26 +81,34 @@ def compress_jointly(
     basis W is the same, C = C′ gives Wᵀ C = Wᵀ C′ however noisy W is. Modes coupled through maps, an offset
     or a sigma per row keep their rows.
     """
-    coupled = {side.key for link in links for side in link.sides}
-    cores: dict[int, Tensor] = {}
+    cores = {index: dataset.values for index, dataset in datasets.items()}
     bases: Factors = {}
-    for index, dataset in datasets.items():
-        sizes = [None if (index, mode) in coupled else size for mode in dataset.modes]
-        cores[index], own = compress(dataset.values, sizes, generator)
-        bases |= {(index, mode): basis for mode, basis in own.items()}
     new_links = []
+    # Coupled modes go first: the cleanest dataset sets their basis, which strips noise from the others.
     for keys, group in linked_groups(links):
-        if any(link.has_maps or link.offset is not None or len(link.variance) > 1 for link in group):
+        if not all(link.treats_rows_alike for link in group):
             new_links += group
             continue
-        unfoldings = [
-            cores[k].movedim(1 + mode, 1).flatten(2) * datasets[k].weight.sqrt().view(-1, 1, 1)
-            for k, mode in keys
-        ]
-        basis = leading_basis(torch.cat(unfoldings, dim=2), size * len(keys), generator)
-        for index, mode in keys:
-            moved = cores[index].movedim(1 + mode, 1)
-            projected = (basis.to(moved.dtype) @ moved.flatten(2)).unflatten(2, moved.shape[2:])
-            cores[index], bases[index, mode] = projected.movedim(1, 1 + mode).contiguous(), basis
+        moved = [cores[index].movedim(1 + mode, 1) for index, mode in keys]
+        unfoldings = [tensor.flatten(2) for tensor in moved]
+        weights = [datasets[index].weight.view(-1, 1, 1) for index, _ in keys]
+        basis = _joint_basis(unfoldings, weights, size * len(keys), generator)
+        for (index, mode), tensor, unfolding in zip(keys, moved, unfoldings, strict=True):
+            projected = (basis.to(unfolding.dtype) @ unfolding).unflatten(2, tensor.shape[2:])
+            cores[index], bases[index, mode] = projected.movedim(1, 1 + mode), basis
         new_links += [replace(link, rows=basis.shape[1]) for link in group]
+    coupled = {side.key for link in links for side in link.sides}
+    for index, dataset in datasets.items():
+        sizes = [None if (index, mode) in coupled else size for mode in dataset.modes]
+        cores[index], own = compress(cores[index], sizes, generator)
+        bases |= {(index, mode): basis for mode, basis in own.items()}
     return {index: dataset.with_values(cores[index]) for index, dataset in datasets.items()}, new_links, bases
+
+
+def _joint_basis(
+    unfoldings: list[Tensor], weights: list[Tensor], size: int, generator: torch.Generator
+) -> Tensor:
+    pairs = zip(unfoldings, weights, strict=True)
+    if unfoldings[0].shape[1] > LONGEST_EXACT_MODE:
+        return leading_basis(torch.cat([y * weight.sqrt() for y, weight in pairs], dim=2), size, generator)
+    return _leading_eigenvectors(torch.stack([weight * (y @ y.mT) for y, weight in pairs]).sum(0), size)

@@ -130,6 +130,11 @@ class Link:
     def has_maps(self) -> bool:
         return self.first.map is not None or self.second.map is not None
 
+    @property
+    def treats_rows_alike(self) -> bool:
+        """Whether the link stays the same when both factors' rows are rotated together."""
+        return not self.has_maps and self.offset is None and len(self.variance) == 1
+
 
 def linked_groups(links: Sequence[Link]) -> list[tuple[list[Key], list[Link]]]:
     """The sets of factors that links join, directly or through others, each with its links."""

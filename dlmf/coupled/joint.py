@@ -23,6 +23,8 @@ from dlmf.coupled.normal_equations import NormalEquations
 DAMPING = 1e-7
 EXACT_GAP = 1e-4  # relative; a wider gap means that an exact coupling is not met
 ACTIVE_SET_ROUNDS = 25
+GAUSS_NEWTON_STEPS = 3
+FEWEST_ROWS_TO_REDUCE = 200
 
 
 class ScaleConstraints(NamedTuple):
@@ -54,6 +56,31 @@ def coupling_term(link: Link, factors: Factors, pin_scale: bool) -> Tensor:
     term = (gap.square() / link.variance.masked_fill(exact, torch.inf)).sum((1, 2))
     broken = (gap * exact).square().sum((1, 2)) > EXACT_GAP**2 * first.square().sum((1, 2))
     return term.masked_fill(broken, torch.inf)
+
+
+def solve_jointly(
+    links: Sequence[Link],
+    equations: Mapping[Key, NormalEquations],
+    factors: Factors,
+    pin_scale: bool,
+    nonnegative: Sequence[Key],
+) -> Factors:
+    """The best values of one group of linked factors. The equations must carry their datasets' weights."""
+    factors, basis = {key: factors[key] for key in equations}, None
+    rows_alike = all(link.treats_rows_alike for link in links) and not nonnegative
+    rows_alike = rows_alike and all(its.gram.shape[1] == 1 for its in equations.values())
+    if rows_alike and not pin_scale and links[0].rows >= FEWEST_ROWS_TO_REDUCE:
+        # The solution then lies in the span of the factors and targets, which is far smaller than the rows.
+        spanning = torch.cat([*factors.values(), *(its.target for its in equations.values())], dim=1)
+        basis = torch.linalg.qr(spanning.mT).Q
+        factors = {key: factor @ basis for key, factor in factors.items()}
+        equations = {key: NormalEquations(its.gram, its.target @ basis) for key, its in equations.items()}
+    for _ in range(GAUSS_NEWTON_STEPS):
+        update = JointUpdate(links, equations, factors, pin_scale)
+        factors = update.solve(nonnegative)
+        if all(term.radial is None for term in update.terms):
+            break  # nothing was linearised, so the step was exact
+    return factors if basis is None else {key: factor @ basis.mT for key, factor in factors.items()}
 
 
 class JointUpdate:

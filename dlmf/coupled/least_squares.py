@@ -8,14 +8,12 @@ from torch import Tensor
 from dlmf.coupled.algebra import Factors, Key, factors_of, row_norms, signs
 from dlmf.coupled.couplings import Link, linked_groups
 from dlmf.coupled.data import Dataset
-from dlmf.coupled.joint import JointUpdate, coupling_term
+from dlmf.coupled.joint import coupling_term, solve_jointly
 from dlmf.coupled.model import Model, Sweep
 from dlmf.coupled.normal_equations import EquationBuilder, NormalEquations
 
 # ‖Y‖² − explained is free, but loses digits. Past this error, the residual is formed entry by entry.
 LEAST_RESOLUTION = 1e-5
-# Only for a factor that is coupled through two different maps; any other joint update is exact at once.
-GAUSS_NEWTON_STEPS = 3
 
 
 class LeastSquares(Model):
@@ -70,12 +68,7 @@ class LeastSquares(Model):
     ) -> Factors:
         weighted = {key: its.weighted(self.datasets[key[0]].weight) for key, its in equations.items()}
         nonnegative = [key for key in equations if key[1] in self.datasets[key[0]].nonnegative]
-        solution = factors
-        for _ in range(GAUSS_NEWTON_STEPS):
-            update = JointUpdate(links, weighted, solution, self.pin_scale)
-            solution = update.solve(nonnegative)
-            if all(term.radial is None for term in update.terms):
-                break
+        solution = solve_jointly(links, weighted, factors, self.pin_scale, nonnegative)
         coupled = {side.key for link in self.links for side in link.sides}
         for key in equations:
             factor, dataset = factors[key].lerp(solution[key], stride), self.datasets[key[0]]

@@ -17,6 +17,7 @@ CASES = {
     "none": {"couplings": []},
     "plain": {"couplings": [Coupling(LAST, 0.01)]},
     "maps": {"couplings": [Coupling(LAST, 0.01, {0: MAP, 1: MAP + 0.1 * OTHER_MAP})]},
+    "long mode": {"couplings": [Coupling({0: 2, 1: 1}, 0.001)], "shapes": [(3, 4, 250), (5, 250)]},
     "one map": {"couplings": [Coupling(LAST, 0.02, {1: np.eye(8) + 0.05 * RANDOM.normal(size=(8, 8))})]},
     "partial": {"couplings": [Coupling(LAST, 0.01, components=1)], "rank": [2, 3]},
     "positions": {"couplings": [Coupling(LAST, 0.01, components={0: [1], 1: [0]})]},

@@ -35,6 +35,8 @@ def read_spreadsheet(
     decimal = decimal or _decimal_mark(path, delimiter, rows)
     header, id_column = _find_labels(path, rows, header, id_column, decimal)
     top, left = int(header), int(id_column)
+    if header and len(rows) > 2 and _is_units_row(rows[1], id_column):
+        top = 2
     if len(rows) == top or len(rows[0]) == left:
         raise DlmfError(f"{path} holds no numbers")
     values = np.empty((len(rows) - top, len(rows[0]) - left))
@@ -95,6 +97,15 @@ def _is_text(cell: str) -> bool:
     return cell.lower() not in _MISSING and not _NUMBER.fullmatch(cell)
 
 
+def _is_units_row(row: list[str], id_column: bool) -> bool:
+    """A second line of the header, as opposed to a sample whose values are all missing."""
+    if any(_NUMBER.fullmatch(cell) for cell in row):
+        return False
+    return (
+        row[0].lower().strip("()[]") in {*_MISSING, "unit", "units"} if id_column else all(map(_is_text, row))
+    )
+
+
 def _decimal_mark(path: Path, delimiter: str, rows: list[list[str]]) -> str:
     doubtful = None
     for row in rows[1:] or rows:
@@ -145,10 +156,12 @@ def _find_labels(
         return ordered and (not evenly or (len(steps) >= 3 and np.allclose(steps, steps[0], rtol=0.01)))
 
     corner, across, down = rows[0][0], rows[0][1:], [row[0] for row in rows[1:]]
-    named_corner = _is_text(corner) and not corner[0].isdigit()
+    # Anything else above a column of numbers is more likely a spoilt number than a name.
+    named_corner = _is_text(corner) and not re.search(r"[\d#]", corner)
     id_corner = bool(_ID_NAME.fullmatch(corner))
     if header is None:
-        header = mostly_text(across) or (named_corner and (id_corner or not mostly_text(down)))
+        over_numbers = named_corner and not mostly_text(down) and (not across or like_axis(across, False))
+        header = mostly_text(across) or (id_corner and bool(corner)) or over_numbers
         if not corner and not header:
             header = mostly_text(down) or (like_axis(across, False) and like_axis(down, False))
         if (
@@ -158,7 +171,7 @@ def _find_labels(
         ):
             raise DlmfError(f"{path}: the first row could be an axis or data; set header to true or false")
     if id_column is None:
-        numbered = header and bool(across) and not mostly_text(across) and named_corner
+        numbered = bool(across) and not mostly_text(across) and _is_text(corner)
         id_column = bool(across) and (mostly_text(down) or (header and (id_corner or numbered)))
         first, last = ([row[column] for row in rows[int(header) :]] for column in (0, -1))
         if not id_column and like_axis(first, True) and not like_axis(last, True):

@@ -25,6 +25,7 @@ def read(tmp_path, text, **options):
         'sep=,\nMy table,,\n\n"a; b",c,d\n1.5,\u22122,"1,234.25"\n0.125,NaN,3e-7\n4,5.5,0\n',
         "# a comment\n 1.5  -2  1234.25\n 0.125  nan  3e-7\n 4  5.5  0\n",
         "a\tb\tc\nx\t1,5\t-2\t1234,25\ny\t0,125\t\t3e-7\nz\t4\t5,5\t0\n",
+        "id,a,b,c\n,nm,-,mg\nx,1.5,-2,1234.25\ny,0.125,,3e-7\nz,4,5.5,0\n",
         "x,1.5,-2,1234.25,\ny,0.125,,3e-7,\nz,4,5.5,0,\n",
         "id;µ;b;c\nä;1,5;-2;1234,25\nö;0,125;;3e-7\nz;4;5,5;0\n".encode("cp1252"),
     ],
@@ -67,6 +68,7 @@ def test_what_is_ambiguous_is_asked(tmp_path, text, message, option, shape):
     [
         ("1,2,3\n4,5x,6\n", "line 2, column 2: '5x'"),
         ("1x,2,3\n4,5,6\n", "line 1, column 1: '1x'"),
+        ("#DIV/0!,2,3\n4,5,6\n", "line 1, column 1"),
         ("1,2,3\n4,5\n", "line 2: 2 cells"),
         ("1,2\n,\n4,5\n", "line 2 is empty"),
         ("id,a,b\nx,1,2\nTotal,1,2\n", "summary"),
