@@ -10,6 +10,9 @@ hydra:
     dir: outputs/${hydra.job.config_name}/${now:%Y-%m-%d_%H-%M-%S_%f}
   sweep:
     dir: outputs/${hydra.job.config_name}/${now:%Y-%m-%d_%H-%M-%S_%f}
+  callbacks:
+    after_multirun:
+      _target_: dlmf.cli.launch.AfterMultirun
   help:
     footer: Results go to a new folder under outputs/, or to hydra.run.dir=DIR.
     template: |

@@ -1,12 +1,17 @@
 """Writing files so that a crash never leaves half of one under its final name."""
 
+import csv
 import json
 import os
+import re
 import uuid
-from collections.abc import Iterator
+from collections.abc import Iterable, Iterator, Sequence
 from contextlib import contextmanager
 from pathlib import Path
 from typing import Any
+
+# What a spreadsheet would run. A bare leading sign is left alone, since many video ids have one.
+FORMULA = re.compile(r"\s*([=@]|[+-].*[(|!])", re.DOTALL)
 
 
 @contextmanager
@@ -30,3 +35,17 @@ def write_text(path: Path, text: str) -> None:
 
 def write_json(path: Path, content: Any) -> None:
     write_text(path, json.dumps(content, indent=2, ensure_ascii=False, allow_nan=False) + "\n")
+
+
+def csv_cell(value: Any) -> Any:
+    """NaN becomes an empty cell, and text that a spreadsheet would run gets a leading apostrophe."""
+    if isinstance(value, str) and FORMULA.match(value):
+        return f"'{value}"
+    return None if value != value else value
+
+
+def write_csv(path: Path, header: Sequence[str], rows: Iterable[Sequence[Any]]) -> None:
+    with atomic_path(path) as partial, partial.open("w", encoding="utf-8", newline="") as file:
+        writer = csv.writer(file, lineterminator="\n")
+        writer.writerow(map(csv_cell, header))
+        writer.writerows(map(csv_cell, row) for row in rows)

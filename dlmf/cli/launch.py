@@ -4,14 +4,16 @@ import os
 import sys
 from importlib import import_module
 from pathlib import Path
+from typing import Any
 
 import hydra
 from hydra.core.hydra_config import HydraConfig
 from hydra.errors import HydraException
+from hydra.experimental.callback import Callback
 from omegaconf import DictConfig
 from omegaconf.errors import OmegaConfBaseException
 
-from dlmf.config import CONFIG_FOLDER, describe_config_error
+from dlmf.config import CONFIG_FOLDER, adopt_files, compose, describe_config_error, flatten
 from dlmf.console import ConsoleHandler, logging_to
 from dlmf.errors import DlmfError
 
@@ -21,24 +23,40 @@ def run_folder() -> Path:
     return Path(HydraConfig.get().runtime.output_dir)
 
 
-def _run_job(command: str, config: DictConfig) -> None:
-    with logging_to(ConsoleHandler()):
-        import_module(f"dlmf.cli.{command}").run(config)
+class AfterMultirun(Callback):
+    """Calls the command's `after_multirun(folder)`, if it has one."""
+
+    def on_multirun_end(self, config: DictConfig, **kwargs: Any) -> None:
+        command = import_module(f"dlmf.cli.{config.hydra.job.config_name}")
+        if hasattr(command, "after_multirun"):
+            command.after_multirun(Path(config.hydra.sweep.dir))
+
+
+def _known_settings(command: str, overrides: list[str]) -> list[str]:
+    groups = [folder.name for folder in CONFIG_FOLDER.iterdir() if folder.is_dir()]
+    choices = [override.partition(",")[0] for override in overrides if override.partition("=")[0] in groups]
+    try:
+        return [*groups, *flatten(compose(command, choices))]
+    except DlmfError:
+        return groups
 
 
 def launch(command: str, overrides: list[str]) -> None:
     def job(config: DictConfig) -> None:
-        _run_job(command, config)
+        # As under `python train.py`, a model's file in the working folder can be imported.
+        sys.path.append(str(Path.cwd()))
+        with logging_to(ConsoleHandler()):
+            import_module(f"dlmf.cli.{command}").run(config)
 
-    # Hydra reads sys.argv, and without this variable it prints its own report instead of raising.
-    sys.argv = [f"dlmf {command}", *overrides]
+    # Without this variable Hydra prints its own report instead of raising.
     os.environ["HYDRA_FULL_ERROR"] = "1"
     try:
+        sys.argv = [f"dlmf {command}", *adopt_files(overrides)]
         hydra.main(str(CONFIG_FOLDER), command, version_base="1.3")(job)()
     except (DlmfError, OSError) as error:
         sys.exit(f"error: {error}")
     except (HydraException, OmegaConfBaseException) as error:
-        sys.exit(f"error: {describe_config_error(error)}")
+        sys.exit(f"error: {describe_config_error(error, lambda: _known_settings(command, overrides))}")
     except KeyboardInterrupt:
         print("Interrupted.", file=sys.stderr)
         sys.exit(130)

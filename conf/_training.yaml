@@ -1,0 +1,9 @@
+# What `train` and `sweep` share.
+defaults:
+  - _self_
+  - model: dual_lmf
+  - dataset: mosi
+  - trainer: default
+  - logger: csv
+
+seed: 1

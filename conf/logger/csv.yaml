@@ -1,0 +1,1 @@
+name: csv  # metrics.csv, which the other loggers write too.

@@ -1,0 +1,102 @@
+"""The commands as Python functions, for notebooks and scripts."""
+
+from collections.abc import Mapping
+from datetime import datetime
+from inspect import signature
+from os import PathLike, fspath
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+
+from dlmf.config import GROUPS_FROM_FILES, build_dataset, compose, flatten, no_such_setting, with_settings
+from dlmf.console import ConsoleHandler, logging_to
+from dlmf.data.dataset import MultimodalDataset
+from dlmf.data.loading import DATASETS
+from dlmf.errors import DlmfError
+from dlmf.fusion import Fusion
+from dlmf.training.folder import Run
+from dlmf.training.run import train_run
+
+
+def train(data: Any = None, *, folder: str | PathLike[str] | None = None, **settings: Any) -> Run:
+    """Train one model and test its best epoch, as `dlmf train` does.
+
+        run = dlmf.train("demo", model="lmf", seed=1, rank=8, max_epochs=50)
+        run.metrics["test"]["mae"], run.predictions, run.checkpoint
+
+    Args:
+        data: a dataset's name, a path, or data in memory such as {"text": t, "audio": a, "labels": y}.
+        folder: where the results go; by default a new folder under outputs/. An interrupted run there resumes.
+        settings: those of the command. `model`, `dataset`, `logger` and `experiment` take a name or a YAML
+            file, and `model` also a subclass of `Fusion` or `Model`. Any other setting goes by the end of its
+            name where that is unique (`rank=8`), or nested (`hidden={"text": 128}`).
+    """
+    with logging_to(ConsoleHandler()):
+        config, dataset = _prepare("train", data, settings)
+        return train_run(config, dataset, _folder_for("train", folder))
+
+
+def _folder_for(command: str, folder: str | PathLike[str] | None) -> Path:
+    return Path(folder or f"outputs/{command}/{datetime.now():%Y-%m-%d_%H-%M-%S_%f}").expanduser().absolute()
+
+
+def _prepare(command: str, data: Any, settings: dict[str, Any]) -> tuple[dict[str, Any], MultimodalDataset]:
+    choices = {
+        group: settings.pop(group)
+        for group in GROUPS_FROM_FILES
+        if group in settings and not isinstance(settings[group], Mapping)
+    }
+    if isinstance(data, str) and data in DATASETS:
+        choices["dataset"], data = data, None
+    elif data is not None and "experiment" not in choices:
+        choices.setdefault("dataset", "custom")
+    if isinstance(data, str | PathLike):
+        settings["dataset.path"], data = data, None
+
+    own_class = choices.pop("model") if isinstance(choices.get("model"), type) else None
+    config = compose(command, [f"{group}={choice}" for group, choice in choices.items()])
+    if own_class is not None:
+        config["model"] = _model_section(own_class, config["model"])
+    known = flatten(config)
+    config = with_settings(
+        config, {_full_name(name, known): _plain(value) for name, value in flatten(settings).items()}
+    )
+    return config, build_dataset(config["dataset"], data)
+
+
+def _model_section(own_class: type, default: dict[str, Any]) -> dict[str, Any]:
+    """The settings for a user's class: the plain defaults of its constructor."""
+    defaults = {
+        name: parameter.default
+        for name, parameter in signature(own_class).parameters.items()
+        if isinstance(parameter.default, int | float | str | None)
+    }
+    section = {"_target_": f"{own_class.__module__}.{own_class.__qualname__}", **defaults}
+    return (default | {"fusion": section} if issubclass(own_class, Fusion) else section) | {
+        "name": own_class.__name__
+    }
+
+
+def _full_name(name: str, known: dict[str, Any]) -> str:
+    matches = [name] if name in known else [key for key in known if key.endswith(f".{name}")]
+    if not matches:
+        # A whole section, such as dropout=0.1 for every modality, or a new entry of one.
+        parent, _, leaf = name.rpartition(".")
+        sections = {key.rpartition(".")[0] for key in known if key.startswith(("model.", "search.space."))}
+        matches = [key for key in sections - {"model"} if f".{key}".endswith(f".{name}")]
+        matches += [
+            key.removesuffix("other") + leaf for key in known if f".{key}".endswith(f".{parent}.other")
+        ]
+    if len(matches) != 1:
+        raise DlmfError(no_such_setting(name, matches or known))
+    return matches[0]
+
+
+def _plain(value: Any) -> Any:
+    """What YAML and checkpoints can hold."""
+    if isinstance(value, np.generic | np.ndarray):
+        return value.tolist()
+    if isinstance(value, list | tuple):
+        return [_plain(item) for item in value]
+    return fspath(value) if isinstance(value, PathLike) else value

@@ -1,0 +1,73 @@
+"""The table that ends a command."""
+
+from collections.abc import Mapping
+from pathlib import Path
+from typing import Any
+
+from rich import box
+from rich.table import Table
+
+from dlmf.config import flatten
+from dlmf.console import results
+from dlmf.training.folder import Run, summarise
+
+
+def print_metrics(
+    title: str, columns: Mapping[str, Mapping[str, Any]], spreads: Mapping[str, Any] = {}
+) -> None:
+    """A row per metric. A column maps metrics to values, and may have their sd under its name in `spreads`."""
+    table = Table("", box=box.SIMPLE_HEAD, show_edge=False)
+    for name in columns:
+        table.add_column(name, justify="right", overflow="fold")
+    for metric in dict.fromkeys(key for column in columns.values() for key in column if key != "per_target"):
+        digits = 1 if metric.startswith(("acc", "f1")) else 3
+        cells = [
+            " ± ".join(
+                f"{value:.{digits}f}" if value == 0 or abs(value) >= 0.01 else f"{value:.2g}"
+                for value in (column.get(metric), spreads.get(name, {}).get(metric))
+                if value is not None
+            )
+            for name, column in columns.items()
+        ]
+        table.add_row(metric, *cells)
+    results.print(title, soft_wrap=True)
+    results.print(table, "")
+
+
+def print_run(run: Run) -> None:
+    record, config = run.record, run.config
+    title = (
+        f"{config['model']['name']} on {config['dataset']['name']}, "
+        f"best epoch {record['best_epoch']} of {record['epochs']}"
+    )
+    print_metrics(title, run.metrics | {"test, constant": record["floor"]["test"]})
+
+
+def print_comparison(folder: Path) -> None:
+    """Test metrics of a multirun's finished jobs side by side, with runs that differ in seed alone pooled."""
+    runs = [Run(path.parent) for path in sorted(folder.glob("*/run.json")) if Run(path.parent).finished]
+    settings = [flatten(run.config) for run in runs]
+    varied = [
+        key
+        for key in dict.fromkeys(key for setting in settings for key in setting)
+        if key != "seed"
+        and not key.endswith(("_target_", ".task"))
+        and len({str(setting[key]) for setting in settings if key in setting}) > 1
+    ]
+    pooled: dict[str, list[Run]] = {}
+    for run, setting in zip(runs, settings, strict=True):
+        name = (
+            " ".join(_label(key, setting[key]) for key in varied if key in setting) or setting["model.name"]
+        )
+        pooled.setdefault(name, []).append(run)
+    summaries = {name: summarise([run.metrics["test"] for run in group]) for name, group in pooled.items()}
+    if summaries:
+        print_metrics(
+            f"Test metrics of {len(runs)} runs; mean ± sd where there are several seeds",
+            {name: mean for name, (mean, _) in summaries.items()},
+            {name: spread for name, (_, spread) in summaries.items()},
+        )
+
+
+def _label(key: str, value: Any) -> str:
+    return str(value) if key.endswith(".name") else f"{key.partition('.')[2]}={value}"

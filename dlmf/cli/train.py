@@ -1,0 +1,18 @@
+"""`dlmf train`."""
+
+from pathlib import Path
+
+from omegaconf import DictConfig
+
+from dlmf.cli.launch import run_folder
+from dlmf.cli.summary import print_comparison, print_run
+from dlmf.config import build_dataset, to_plain
+from dlmf.training.run import train_run
+
+
+def run(config: DictConfig) -> None:
+    print_run(train_run(to_plain(config), build_dataset(config.dataset), run_folder()))
+
+
+def after_multirun(folder: Path) -> None:
+    print_comparison(folder)

@@ -1,0 +1,64 @@
+"""Standardisation by the training split's statistics."""
+
+from collections.abc import Mapping
+
+import numpy as np
+import torch
+from torch import Tensor, nn
+
+from dlmf.data.dataset import Split
+
+VALUES_PER_CHUNK = 2**22
+
+
+class FeatureScaler(nn.Module):
+    """(x − mean) × gain per feature of one modality. Missing values and absent steps become zero."""
+
+    mean: Tensor
+    gain: Tensor
+
+    def __init__(self, dim: int) -> None:
+        super().__init__()
+        self.register_buffer("mean", torch.zeros(dim))
+        self.register_buffer("gain", torch.ones(dim))
+
+    def fit(self, steps: np.ndarray, mask: np.ndarray) -> None:
+        """Use the finite values of the real steps, in float64 and a chunk at a time."""
+        size = max(1, VALUES_PER_CHUNK // steps[0].size)
+
+        def moments(centre: np.ndarray) -> np.ndarray:
+            sums = np.zeros((3, steps.shape[2]))
+            for start in range(0, len(steps), size):
+                values = steps[start : start + size][mask[start : start + size]] - centre
+                finite = np.isfinite(values)
+                values[~finite] = 0
+                sums += finite.sum(0), values.sum(0), np.einsum("ij,ij->j", values, values)
+            return sums[1:] / np.maximum(sums[0], 1)
+
+        mean = moments(np.zeros(steps.shape[2]))[0]
+        spread = np.sqrt(moments(mean)[1])
+        # Nothing can be learnt about a feature that never varies in training, so it is switched off.
+        varies = spread > np.maximum(1e-7 * np.abs(mean), 1e-30)
+        self.mean.copy_(torch.from_numpy(mean))
+        self.gain.copy_(torch.from_numpy(varies / np.where(varies, spread, 1)))
+
+    def forward(self, steps: Tensor, mask: Tensor) -> Tensor:
+        return torch.where(mask.unsqueeze(-1) & steps.isfinite(), (steps - self.mean) * self.gain, 0)
+
+
+class Standardiser(nn.Module):
+    """A `FeatureScaler` per modality. Until fitted, it only zeroes what is missing."""
+
+    def __init__(self, dims: Mapping[str, int]) -> None:
+        super().__init__()
+        self.dims = dict(dims)
+        self.scalers = {name: FeatureScaler(dim) for name, dim in dims.items()}
+        self.registered = nn.ModuleList(self.scalers.values())
+
+    def fit(self, train: Split, skip: tuple[str, ...] = ()) -> None:
+        for name, scaler in self.scalers.items():
+            if name not in skip:
+                scaler.fit(train.features[name], train.masks[name])
+
+    def forward(self, features: Mapping[str, Tensor], masks: Mapping[str, Tensor]) -> dict[str, Tensor]:
+        return {name: scaler(features[name], masks[name]) for name, scaler in self.scalers.items()}

@@ -1,0 +1,35 @@
+"""Tensor fusion."""
+
+import math
+from collections.abc import Mapping
+from functools import reduce
+
+from torch import Tensor, nn
+
+from dlmf.errors import DlmfError
+from dlmf.fusion.base import Fusion
+from dlmf.fusion.steps import masked_mean
+
+MAX_WEIGHTS = 100_000_000
+
+
+class TFN(Fusion):
+    """h = W · ⊗_m [v_m; 1], where v_m is the mean of modality m's real steps (Eq. 1 and 2).
+
+    W has out_dim × Π(d_m + 1) entries, at most `MAX_WEIGHTS`. Heads differ only in their bias.
+    """
+
+    def __init__(self, dims: Mapping[str, int], out_dim: int, heads: int = 1) -> None:
+        super().__init__(dims, out_dim, heads)
+        cells = math.prod(dim + 1 for dim in dims.values())
+        if cells * out_dim > MAX_WEIGHTS:
+            raise DlmfError(
+                f"TFN on widths {list(dims.values())} needs {cells * out_dim:,} weights, past the limit of "
+                f"{MAX_WEIGHTS:,}; use narrower encoders, or LMF"
+            )
+        self.linear = nn.Linear(cells, out_dim, bias=False)
+
+    def fuse(self, steps: list[Tensor], masks: list[Tensor]) -> Tensor:
+        vectors = [nn.functional.pad(mean, (0, 1), value=1.0) for mean in map(masked_mean, steps, masks)]
+        outer = reduce(lambda left, right: (left.unsqueeze(2) * right.unsqueeze(1)).flatten(1), vectors)
+        return self.linear(outer).unsqueeze(1)

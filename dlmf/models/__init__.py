@@ -1,0 +1,7 @@
+"""Networks from standardised features to outputs, as plain modules."""
+
+from dlmf.models.base import DirectModel, Model, Output
+from dlmf.models.constant import Constant
+from dlmf.models.fusion_network import FusionNetwork
+
+__all__ = ["Constant", "DirectModel", "FusionNetwork", "Model", "Output"]

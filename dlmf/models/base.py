@@ -1,0 +1,60 @@
+"""What training, sweeps and export need from a model."""
+
+from abc import ABC, abstractmethod
+from collections.abc import Mapping
+from typing import Literal, NamedTuple, TypeVar
+
+from torch import Tensor, nn
+
+T = TypeVar("T")
+
+
+class Output(NamedTuple):
+    """A prediction of shape (batch, out_dim), and any scalar to add to the training loss."""
+
+    prediction: Tensor
+    auxiliary_loss: Tensor | None = None
+
+
+class Model(nn.Module, ABC):
+    """A model is built with `dims` (the feature width per modality), `out_dim` and its own settings.
+
+    It reads standardised features whose absent steps are zero. The task shifts and scales its prediction, so
+    that zero means the training median, or the training class frequencies.
+
+    Attributes:
+        batched_by: with "group", and data that has groups, a batch holds whole groups in order of position,
+            and every tensor has the leading axes (groups, samples) in place of (batch). Filler samples
+            follow the real ones, and have no real step.
+        needs_aligned_steps: step l of every modality must stay the same moment. Otherwise each modality's
+            real steps move to the front on their own.
+        capturable: whether a CUDA graph may replay the forward pass. Set it to False if Python code in it
+            must run at every step.
+    """
+
+    batched_by: Literal["sample", "group"] = "sample"
+    needs_aligned_steps = False
+    capturable = True
+
+    @abstractmethod
+    def forward(self, features: Mapping[str, Tensor], masks: Mapping[str, Tensor]) -> Output:
+        """Predict from (batch, steps, dim) features and (batch, steps) masks per modality."""
+
+
+class DirectModel(Model):
+    """A model that is fitted in one call on the whole training split, not by gradient steps."""
+
+    capturable = False
+
+    @abstractmethod
+    def fit(
+        self, features: Mapping[str, Tensor], masks: Mapping[str, Tensor], targets: Tensor, classify: bool
+    ) -> None:
+        """Fit (samples, targets) scaled labels, or class numbers if `classify`. NaN is a missing label."""
+
+
+def for_modality(setting: T | Mapping[str, T], modality: str) -> T:
+    """A setting is one value for all, or a value per modality with `other` for those it does not name."""
+    if isinstance(setting, Mapping):
+        return setting[modality if modality in setting else "other"]
+    return setting

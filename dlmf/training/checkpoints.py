@@ -1,0 +1,35 @@
+"""Files of tensors and plain values, with a version. Loading one never runs code from it."""
+
+import io
+import pickle
+from pathlib import Path
+from typing import Any
+
+import torch
+
+from dlmf.errors import DlmfError
+from dlmf.files import atomic_path
+
+CHECKPOINT_VERSION = 1
+
+
+def save_checkpoint(path: Path, kind: str, content: dict[str, Any]) -> None:
+    # Through memory, because torch's own writer hides a full disk behind an internal error.
+    buffer = io.BytesIO()
+    torch.save({"kind": kind, "version": CHECKPOINT_VERSION, **content}, buffer)
+    with atomic_path(path) as partial:
+        partial.write_bytes(buffer.getbuffer())
+
+
+def load_checkpoint(path: Path, kind: str) -> dict[str, Any]:
+    if not path.is_file():
+        raise DlmfError(f"no checkpoint at {path}")
+    try:
+        content = torch.load(path, map_location="cpu", weights_only=True)
+    except (pickle.UnpicklingError, RuntimeError, EOFError, LookupError, ValueError, OSError):
+        raise DlmfError(f"{path} is damaged, or holds more than tensors and plain values") from None
+    if not isinstance(content, dict) or content.get("kind") != kind:
+        raise DlmfError(f"{path} is not a dlmf checkpoint of a {kind}")
+    if content["version"] > CHECKPOINT_VERSION:
+        raise DlmfError(f"{path} has format version {content['version']}; upgrade dlmf to open it")
+    return content
