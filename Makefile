@@ -3,7 +3,7 @@ PYTHON ?= python3
 BIN := .venv/bin
 ENV := .venv/installed
 
-.PHONY: help demo test lint
+.PHONY: help coupled demo test lint
 
 help: ## List the targets
 	@awk -F ':.*## ' '/^[a-z0-9 ]+:.*## / {printf "%-12s %s\n", $$1, $$2}' $(MAKEFILE_LIST)
@@ -15,6 +15,9 @@ $(ENV): pyproject.toml constraints.txt
 
 demo: $(ENV) ## Train LMF and Dual-LMF on generated data, and compare them
 	$(BIN)/dlmf train -m dataset=demo model=lmf,dual_lmf
+
+coupled: $(ENV) ## Rerun the five experiments on coupled decompositions
+	$(BIN)/python scripts/reproduce_coupled.py
 
 test: $(ENV) ## Run the tests
 	$(BIN)/pytest -n auto --dist worksteal
