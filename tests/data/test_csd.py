@@ -7,6 +7,7 @@ import h5py
 import numpy as np
 import pytest
 
+import dlmf
 from dlmf.data.loading import load_dataset
 from dlmf.data.segments import Preparation
 from dlmf.data.sources import FOLD_FILES
@@ -71,6 +72,12 @@ def test_the_papers_preparation(write_folder):
     assert split.features["video"][0, :, 0].tolist() == [1, 1.5, 0]
     assert split.masks["video"].tolist() == [[True, True, False], [False] * 3]
     assert read(as_mmdataset({"v": one_video()})).fingerprint == split.fingerprint
+
+
+def test_a_folder_and_an_mmdataset_train_alike(write_folder):
+    videos = {f"v{number}": one_video(number) for number in range(6)}
+    runs = [dlmf.train(data, seed=1, max_epochs=1) for data in (write_folder(videos), as_mmdataset(videos))]
+    assert runs[0].predictions.equals(runs[1].predictions)
 
 
 def test_last_steps_unaligned_rows_and_chosen_sequences(write_folder):

@@ -13,6 +13,7 @@ import torch
 from hypothesis import given
 from hypothesis import strategies as st
 
+import dlmf
 from dlmf.data.dataset import SPLITS
 from dlmf.data.hdf5 import write_hdf5
 from dlmf.data.loading import load_dataset
@@ -202,6 +203,17 @@ def test_every_spelling_gives_the_same_samples(side, dtype, shape, valid, video,
     for table in content.values():
         table["labels"] = table["labels"].astype(dtype).reshape(shape)
     assert_holds_the_samples(load_dataset("custom", respell({s: respell(t) for s, t in content.items()})))
+
+
+def test_every_format_gives_the_same_predictions(tmp_path, write_h5):
+    predictions = []
+    for save in FORMATS:
+        folder = tmp_path / save.__name__
+        folder.mkdir()
+        run = dlmf.train(save(folder, write_h5), dataset="mosi", model="dual_lmf", seed=1, max_epochs=2)
+        predictions.append(run.predictions["prediction"].tolist())
+    assert len(set(predictions[0])) > 1
+    assert predictions == [predictions[0]] * len(FORMATS)
 
 
 def test_ids_give_groups_and_positions(tmp_path, write_h5):

@@ -1,6 +1,7 @@
 import csv
 import json
 import shutil
+from unittest.mock import patch
 
 import h5py
 import numpy as np
@@ -10,6 +11,7 @@ from dlmf.data.conventions import POM_TRAITS
 from dlmf.data.dataset import SPLITS
 from dlmf.data.loading import load_dataset
 from dlmf.data.mosi_segments import describe_mosi_rows
+from dlmf.data.sources import SOURCES
 from dlmf.errors import DlmfError
 
 
@@ -39,6 +41,27 @@ def test_mosi_downloads_with_ids_groups_and_transcripts(mosi, mirror):
     assert first == ("video52_2", "video52", 2, "said, 52 2")
     assert load_dataset("mosi", mirror.folder).fingerprint == dataset.fingerprint
     assert load_dataset("mosi", mirror.folder / "data").fingerprint == dataset.fingerprint
+
+
+def test_mosi_trains_from_a_mirror(mosi, mirror, cli, tmp_path):
+    with patch.dict(SOURCES, mirror.pin()):
+        cli(
+            "train",
+            "dataset=mosi",
+            f"dataset.mirror={mirror.url}",
+            "trainer.max_epochs=1",
+            "hydra.run.dir=run",
+        )
+    assert "acc7" in json.loads((tmp_path / "run/metrics.json").read_text())["test"]
+    assert "test,video92_2," in (tmp_path / "run/predictions.csv").read_text()
+
+
+@pytest.mark.parametrize(("name", "metric"), [("youtube", "acc3"), ("mmmo", "acc2")])
+def test_real_audio_and_video_train(real_data, mirror, cli, tmp_path, name, metric):
+    shutil.copytree(real_data / "mfn/new_data" / name, mirror.folder / "new_data" / name)
+    settings = (f"dataset={name}", f"dataset.mirror={mirror.url}", "dataset.modalities=[audio,video]")
+    cli("train", *settings, "trainer.max_epochs=1", "hydra.run.dir=run")
+    assert 0 < json.loads((tmp_path / "run/metrics.json").read_text())["test"][metric] < 100
 
 
 def test_stand_ins_do_not_pass_for_the_real_files(mosi, mirror):
@@ -123,6 +146,11 @@ def test_pom_text_is_the_mean_vector_of_each_sentence(pom, mirror):
         expected = [np.zeros(6)] * 20 + [np.mean(sentence, axis=0) for sentence in sentences if sentence]
         np.testing.assert_allclose(steps, expected[-20:], atol=1e-6)
     assert load_dataset("pom", mirror.folder).fingerprint == dataset.fingerprint
+
+
+def test_pom_trains_on_three_modalities(pom, mirror, cli, tmp_path):
+    cli("train", "dataset=pom", f"dataset.path={mirror.folder}", "trainer.max_epochs=1", "hydra.run.dir=run")
+    assert 0 < json.loads((tmp_path / "run/metrics.json").read_text())["test"]["mae"] < 2
 
 
 def test_pom_transcripts_in_another_order_are_refused(pom, mirror):

@@ -1,4 +1,5 @@
 import numpy as np
+import pandas as pd
 import pytest
 from hypothesis import given
 from hypothesis import strategies as st
@@ -45,6 +46,14 @@ def test_folds_test_each_sample_once(sizes, folds):
     for dataset in datasets:
         assert all(len(split) for split in dataset.splits.values())
         assert find_overlaps(dataset) == []
+
+
+def test_cross_validation_as_a_multirun(cli, tmp_path):
+    np.savez("x.npz", **samples(24, groups=np.arange(24) // 2))
+    settings = ("dataset=custom", "dataset.path=x.npz", "dataset.folds=3", "dataset.fold=range(3)")
+    cli("train", "-m", *settings, "trainer.max_epochs=1", "hydra.sweep.dir=runs")
+    predictions = pd.concat(map(pd.read_csv, tmp_path.glob("runs/*/predictions.csv")))
+    assert sorted(predictions.query("split == 'test'")["id"]) == list(range(24))
 
 
 def test_the_split_follows_its_seed_and_spreads_classes():
