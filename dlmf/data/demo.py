@@ -22,11 +22,11 @@ def _generate_split(name: str, samples: int, random: np.random.Generator) -> Spl
         lengths = random.integers(steps // 2, steps + 1, samples)
         peak = random.integers(lengths)
         values = random.normal(size=(samples, steps, WIDTH))
-        # Each sample has its own level of salience, so a step stands out only beside the sample's others.
-        values[:, :, SALIENCE] = random.uniform(-3, 3, (samples, 1)) + random.uniform(
+        # Each sample has its own level of salience, so a step is best judged beside the sample's others.
+        values[:, :, SALIENCE] = random.uniform(-1.5, 1.5, (samples, 1)) + random.uniform(
             0, 0.3, (samples, steps)
         )
-        values[everyone, peak, SALIENCE] += 1.5
+        values[everyone, peak, SALIENCE] += 3
         masks[modality] = np.arange(steps) < lengths[:, None]
         features[modality] = (values * masks[modality][:, :, None]).astype(np.float32)
         planted[modality] = values[everyone, peak, VALUE]

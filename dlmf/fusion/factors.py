@@ -33,4 +33,8 @@ class LowRankFactors(nn.Module):
 
 def attention_scorer(width: int, scores: int) -> nn.Sequential:
     """x -> W' tanh(W x + b), from (..., width) to (..., scores)."""
-    return nn.Sequential(nn.Linear(width, width), nn.Tanh(), nn.Linear(width, scores, bias=False))
+    inner, outer = nn.Linear(width, width), nn.Linear(width, scores, bias=False)
+    # From torch's smaller default, weight decay flattens the attention before it learns, which leaves LMF.
+    for layer in (inner, outer):
+        nn.init.kaiming_uniform_(layer.weight, nonlinearity="tanh")
+    return nn.Sequential(inner, nn.Tanh(), outer)
