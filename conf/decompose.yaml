@@ -11,6 +11,7 @@ rank: null # One rank, or one for each dataset: [3,4].
 sigma: null # For every coupling. 0 is exact.
 nonnegative: null
 pin_scale: null
+shrink_missing: null
 compress: null
 starts: null
 max_iterations: null

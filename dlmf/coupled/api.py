@@ -40,6 +40,7 @@ def coupled_cp(
     noise: float | Sequence[float | None] | None = None,
     nonnegative: bool | Sequence[bool | Sequence[int]] = False,
     pin_scale: bool = False,
+    shrink_missing: float = 0.0,
     compress: int | None = None,
     starts: int | None = None,
     max_iterations: int = 1000,
@@ -62,6 +63,8 @@ def coupled_cp(
         nonnegative: one flag for all, or for each dataset a flag or a list of modes.
         pin_scale: hold the first row of every uncoupled mode at 1 (in a dataset with no coupling, of every
             mode but the last), and compare coupled factors as they are. By default only directions count.
+        shrink_missing: count missing entries as zeros with this small weight, such as 0.01. It keeps
+            components from growing without limit where whole regions are missing.
         compress: first project each mode on this many singular vectors, with one basis for coupled modes.
         starts: how many starting points to try. The default is 10, or 3 for a large tensor with missing
             values or nonnegativity.
@@ -91,13 +94,13 @@ def coupled_cp(
         pinned = pinned_modes(index, len(data[index].shape), links) if pin_scale else frozenset()
         data[index] = replace(data[index], nonnegative=_read_modes(modes, data[index]), pinned=pinned)
     variances = [None if sigma is None else sigma**2 for sigma in _read_levels(noise, data, "noise")]
-    model = LeastSquares(dict(enumerate(data)), links, pin_scale)
+    model = LeastSquares(_with_shrinkage(data, shrink_missing), links, pin_scale)
     if compress is None:
         solution = fit(model, variances, effort)
     else:
         _check_compressible(data, compress)
         solution = fit_compressed(model, variances, effort, compress)
-    return _finish(model, solution, datasets, batched, warn)
+    return _finish(replace(model, datasets=dict(enumerate(data))), solution, datasets, batched, warn)
 
 
 def tweedie_cp(
@@ -199,6 +202,17 @@ def _read_modes(setting: Any, dataset: Dataset) -> frozenset[int]:
             f"(0 to {dataset.modes[-1]}), not {setting!r}"
         )
     return frozenset(setting)
+
+
+def _with_shrinkage(data: Sequence[Dataset], weight: float) -> dict[int, Dataset]:
+    if not isinstance(weight, Real) or not 0 <= weight <= 1:
+        raise DlmfError(f"shrink_missing must be from 0 to 1, not {weight!r}")
+    return {
+        index: replace(dataset, mask=dataset.mask.clamp(min=weight))
+        if weight and dataset.mask is not None
+        else dataset
+        for index, dataset in enumerate(data)
+    }
 
 
 def _check_solvable(links: Sequence[Link], data: Sequence[Dataset], pin_scale: bool) -> None:

@@ -23,7 +23,7 @@ class Dataset:
 
     Attributes:
         values: (problems, n_1, n_2, ...), zero where missing. It may be the user's memory: never write to it.
-        mask: like `values`, 1 where observed; None when nothing is missing.
+        mask: like `values`, 1 where observed and (next to) 0 elsewhere; None when nothing is missing.
         energy: (problems,), the sum of squares.
         count: (problems,), the number of observed entries.
         weight: (problems,), 1 / σ² or 1 / φ.
@@ -91,10 +91,10 @@ class Dataset:
         matrix = self.values.view(len(self.values), left.shape[1], -1)
         total = self.energy.new_zeros(len(left))
         for rows in slabs(matrix, len(left)):
-            residual = torch.bmm(left[:, rows], right).sub_(matrix[:, rows])
+            squares = torch.bmm(left[:, rows], right).sub_(matrix[:, rows]).square_()
             if self.mask is not None:
-                residual.mul_(self.mask.view_as(matrix)[:, rows])
-            total += residual.square_().sum((1, 2))
+                squares.mul_(self.mask.view_as(matrix)[:, rows])
+            total += squares.sum((1, 2))
         return total
 
 

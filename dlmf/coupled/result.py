@@ -1,6 +1,7 @@
 """What a fit returns."""
 
 import logging
+import math
 from collections.abc import Callable
 from dataclasses import dataclass, replace
 from typing import Any, NamedTuple
@@ -20,6 +21,8 @@ logger = logging.getLogger(__name__)
 
 # Two components whose cosines multiply to less than this are growing while they cancel each other.
 DEGENERATE_CONGRUENCE = -0.85
+# A component this many times larger than the data is cancelled by others, or hides in missing entries.
+DEGENERATE_SIZE = 10
 
 
 class CPTensor(NamedTuple):
@@ -43,7 +46,7 @@ class CoupledFit:
         trace: the objective after each sweep of the last stage.
         converged: whether the objective settled within `max_iterations`.
         agreement: the share of the starts that ended at the best objective. If it is low, use more starts.
-        degenerate: per dataset, whether two components nearly cancel, so that neither means anything.
+        degenerate: per dataset, whether components nearly cancel or dwarf the data, and so mean nothing.
     """
 
     names: list[str]
@@ -114,7 +117,7 @@ def build_result(model: Model, solution: Solution, inputs: list[Array]) -> Coupl
     """The batched result, in the inputs' kind of array."""
     factors, datasets = solution.best.factors, model.datasets
     errors = [_relative_error(dataset, factors_of(factors, k)) for k, dataset in datasets.items()]
-    degenerate = [_is_degenerate(factors_of(factors, k)) for k in datasets]
+    degenerate = [_is_degenerate(dataset, factors_of(factors, k)) for k, dataset in datasets.items()]
     noise = [v if d.power else v.sqrt() for v, d in zip(solution.variances, datasets.values(), strict=True)]
     weights = {k: torch.ones_like(factors[k, 0][..., :1]) for k in datasets}
     if not model.pin_scale:
@@ -146,11 +149,13 @@ def warn_of_trouble(fit: CoupledFit) -> None:
     for name, flags in zip(fit.names, fit.degenerate.T, strict=True):
         if flags.any():
             logger.warning(
-                f"The fit of dataset {name} is degenerate{where(flags)}: two components nearly cancel. "
-                "Try a lower rank, or nonnegativity."
+                f"The fit of dataset {name} is degenerate{where(flags)}: components cancel each other or grow "
+                "where values are missing. Try a lower rank, nonnegativity or shrink_missing."
             )
     if not fit.converged.all():
-        logger.warning(f"The fit did not converge{where(~fit.converged)}. Try a higher max_iterations.")
+        logger.warning(
+            f"The fit did not converge{where(~fit.converged)}. Try more max_iterations, a lower rank or float64."
+        )
 
 
 def _converter(like: Array, dtype: torch.dtype) -> Callable[[Tensor], Array]:
@@ -163,10 +168,12 @@ def _relative_error(dataset: Dataset, factors: list[Tensor]) -> Tensor:
     return (dataset.squared_error(factors) / dataset.energy).sqrt()
 
 
-def _is_degenerate(factors: list[Tensor]) -> Tensor:
+def _is_degenerate(dataset: Dataset, factors: list[Tensor]) -> Tensor:
     units = [factor / row_norms(factor) for factor in factors]
     congruence = torch.stack([unit @ unit.mT for unit in units]).prod(0)
-    return congruence.amin((1, 2)) < DEGENERATE_CONGRUENCE
+    largest = torch.stack([row_norms(factor) for factor in factors]).prod(0).amax((1, 2))
+    data_size = (dataset.energy / dataset.count * math.prod(dataset.shape)).sqrt()
+    return (congruence.amin((1, 2)) < DEGENERATE_CONGRUENCE) | (largest > DEGENERATE_SIZE * data_size)
 
 
 def _standard_form(model: Model, factors: Factors) -> tuple[dict[int, Tensor], Factors]:

@@ -211,6 +211,16 @@ def test_a_degenerate_fit_is_flagged(caplog):
     assert fit.degenerate[0] and "dataset 0 is degenerate" in caplog.text
 
 
+def test_growth_inside_a_missing_region_is_flagged_and_can_be_stopped():
+    y = np.array([[0, 1], [1, np.nan]])  # rank 1 approaches this only as the missing entry goes to infinity
+    assert coupled_cp(y, 1, warn=False).degenerate[0]
+    fit = coupled_cp(y, 1, noise=1, shrink_missing=0.01)
+    model = fit.reconstruct()
+    assert fit.converged and not fit.degenerate[0]
+    assert fit.objective == pytest.approx(np.nansum((y - model) ** 2) + 0.01 * model[1, 1] ** 2)
+    assert fit.relative_errors[0] ** 2 == pytest.approx(np.nansum((y - model) ** 2) / 2)
+
+
 def test_a_fit_that_is_cut_short_says_so(caplog):
     assert not coupled_cp(coupled_pair()[0], 4, max_iterations=2).converged
     assert "did not converge" in caplog.text

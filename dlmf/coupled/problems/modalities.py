@@ -12,6 +12,8 @@ from dlmf.data.dataset import MultimodalDataset
 from dlmf.errors import DlmfError
 
 DEFAULT_RANK = 4
+# Short samples lack the same steps, a region in which components would otherwise grow without limit.
+SHRINK_PADDING = 0.01
 
 
 def modalities_problem(
@@ -45,7 +47,7 @@ def modalities_problem(
             steps = Axis("step", coordinates=np.arange(values.shape[1]))
             measurements[name] = Measurement(values, [samples, steps, Axis("feature")])
     couplings = [Coupling(dict.fromkeys(measurements, 0))] if len(measurements) > 1 else []
-    return Problem(measurements, couplings, Settings(rank=DEFAULT_RANK))
+    return Problem(measurements, couplings, Settings(rank=DEFAULT_RANK, shrink_missing=SHRINK_PADDING))
 
 
 def _standardise(values: NDArray[np.float32], centre: bool) -> None:

@@ -82,7 +82,7 @@ def solve(
             "noise": any(each("noise")),
             "sigma": overrides.sigma is not None,
         }
-        unused |= {name: options.pop(name, None) for name in ("pin_scale", "compress")}
+        unused |= {name: options.pop(name, None) for name in ("pin_scale", "shrink_missing", "compress")}
         unused["a coupling without a dispersion"] = any(isinstance(c, Coupling) for c in problem.couplings)
         _refuse(unused, "does not apply to datasets with a Tweedie power")
         options |= {"power": each("power"), "dispersion": each("dispersion"), "couplings": problem.couplings}

@@ -86,6 +86,7 @@ class Settings(Strict):
     sigma: float | None = None
     nonnegative: bool | None = None
     pin_scale: bool | None = None
+    shrink_missing: float | None = None
     compress: int | None = None
     starts: int | None = None
     max_iterations: int | None = None
