@@ -1,5 +1,6 @@
 """The errors that users are meant to read."""
 
+from importlib.util import find_spec
 from numbers import Integral
 
 
@@ -16,3 +17,10 @@ def require_positive_integers(**settings: object) -> None:
     for name, value in settings.items():
         if isinstance(value, bool) or not isinstance(value, Integral) or int(value) < 1:
             raise DlmfError(f"{name} must be a whole number of at least 1, not {value!r}")
+
+
+def require_extra(extra: str, *packages: str) -> None:
+    """Refuse to go on without the packages of an optional extra."""
+    for package in packages:
+        if find_spec(package) is None:
+            raise DlmfError(f"{package} is not installed; run: pip install 'dlmf[{extra}]'")
