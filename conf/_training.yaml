@@ -3,6 +3,7 @@ defaults:
   - _self_
   - model: dual_lmf
   - dataset: mosi
+  - text_encoder: none
   - trainer: default
   - logger: csv
 

@@ -9,7 +9,14 @@ from typing import Any
 
 import numpy as np
 
-from dlmf.config import GROUPS_FROM_FILES, build_dataset, compose, flatten, no_such_setting, with_settings
+from dlmf.config import (
+    GROUPS_FROM_FILES,
+    build_training_dataset,
+    compose,
+    flatten,
+    no_such_setting,
+    with_settings,
+)
 from dlmf.console import ConsoleHandler, logging_to
 from dlmf.data.dataset import MultimodalDataset
 from dlmf.data.loading import DATASETS
@@ -62,7 +69,7 @@ def _prepare(command: str, data: Any, settings: dict[str, Any]) -> tuple[dict[st
     config = with_settings(
         config, {_full_name(name, known): _plain(value) for name, value in flatten(settings).items()}
     )
-    return config, build_dataset(config["dataset"], data)
+    return config, build_training_dataset(config, data)
 
 
 def _model_section(own_class: type, default: dict[str, Any]) -> dict[str, Any]:

@@ -27,7 +27,7 @@ if TYPE_CHECKING:
 # A wheel holds conf/ inside the package; a checkout holds it beside.
 _PACKAGE = Path(__file__).parent
 CONFIG_FOLDER = _PACKAGE / "conf" if (_PACKAGE / "conf").is_dir() else _PACKAGE.parent / "conf"
-GROUPS_FROM_FILES = ("model", "dataset", "trainer", "logger", "search", "experiment")
+GROUPS_FROM_FILES = ("model", "dataset", "text_encoder", "trainer", "logger", "search", "experiment")
 SECRET = re.compile(r"(?<=://)([^/@\s:]*:)[^/\s]+(?=@)|(\bpassword=)[^&\s]+")
 
 
@@ -148,6 +148,25 @@ def build_dataset(config: Mapping[Any, Any], data: Any = None, **options: Any) -
     return _call_with_settings(
         load_dataset, "the dataset", **settings | ({} if data is None else {"path": data})
     )
+
+
+def build_training_dataset(config: Mapping[Any, Any], data: Any = None) -> "MultimodalDataset":
+    """The data that a run's or a sweep's settings describe: the `dataset`, through any `text_encoder`."""
+    text = to_plain(config["text_encoder"])
+    if text.pop("name", None) == "none":
+        return build_dataset(config["dataset"], data)
+
+    from dlmf.text.features import encode_dataset, load_for_encoder
+    from dlmf.text.pretrained import PretrainedEncoder
+    from dlmf.text.settings import TextSettings
+    from dlmf.training.settings import choose_device
+
+    settings = _call_with_settings(TextSettings, "the text encoder", **text)
+    section = to_plain(config["dataset"])
+    dataset = load_for_encoder(partial(build_dataset, section, data), section["modalities"])
+    cache = Path(str(section["root"])).expanduser() / "prepared"
+    device = choose_device(config["trainer"]["device"])
+    return encode_dataset(dataset, PretrainedEncoder(settings), cache, device)
 
 
 def _find_class(target: str, trust: Collection[str] | None) -> type:

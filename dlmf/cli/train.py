@@ -6,12 +6,12 @@ from omegaconf import DictConfig
 
 from dlmf.cli.launch import run_folder
 from dlmf.cli.summary import print_comparison, print_run
-from dlmf.config import build_dataset, to_plain
+from dlmf.config import build_training_dataset, to_plain
 from dlmf.training.run import train_run
 
 
 def run(config: DictConfig) -> None:
-    print_run(train_run(to_plain(config), build_dataset(config.dataset), run_folder()))
+    print_run(train_run(to_plain(config), build_training_dataset(config), run_folder()))
 
 
 def after_multirun(folder: Path) -> None:

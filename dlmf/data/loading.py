@@ -67,7 +67,7 @@ def load_dataset(
     """
     if name not in DATASETS:
         raise DlmfError(f"no dataset {name!r}; choose from {', '.join(DATASETS)}")
-    modalities = _as_names(modalities)
+    modalities = as_names(modalities)
     _check_splitting(split_seed, fold, folds)
     root = Path(str(root)).expanduser()
     downloader = Downloader(root / "downloads", sources, None if mirror is None else str(mirror))
@@ -123,7 +123,7 @@ def _with_modalities(dataset: MultimodalDataset, chosen: list[str]) -> Multimoda
     return replace(dataset, splits=splits)
 
 
-def _as_names(modalities: object) -> list[str] | None:
+def as_names(modalities: object) -> list[str] | None:
     if modalities is None:
         return None
     names = modalities.split(",") if isinstance(modalities, str) else modalities

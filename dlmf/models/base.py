@@ -2,7 +2,7 @@
 
 from abc import ABC, abstractmethod
 from collections.abc import Mapping
-from typing import Literal, NamedTuple, TypeVar
+from typing import Any, Literal, NamedTuple, TypeVar
 
 from torch import Tensor, nn
 
@@ -39,6 +39,10 @@ class Model(nn.Module, ABC):
     @abstractmethod
     def forward(self, features: Mapping[str, Tensor], masks: Mapping[str, Tensor]) -> Output:
         """Predict from (batch, steps, dim) features and (batch, steps) masks per modality."""
+
+    def parameter_groups(self) -> list[dict[str, Any]]:
+        """The optimizer's groups. One without `lr` or `weight_decay` of its own takes the trainer's."""
+        return [{"params": list(self.parameters())}]
 
 
 class DirectModel(Model):

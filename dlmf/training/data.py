@@ -12,6 +12,8 @@ from dlmf.data.standardise import Standardiser
 from dlmf.errors import DlmfError
 from dlmf.models import Model
 from dlmf.tasks import fit_task
+from dlmf.text.settings import TEXT
+from dlmf.text.tuning import is_fine_tuned
 
 log = logging.getLogger(__name__)
 
@@ -39,7 +41,9 @@ class TrainingData:
                     f"every label of the {name} split is missing, or a class not seen in training"
                 )
         self.standardiser = Standardiser(dataset.dims)
-        self.standardiser.fit(dataset.splits["train"], skip=tuple(unstandardised))
+        # Pretrained layers need their input as the layers below made it.
+        skip = (*unstandardised, TEXT) if is_fine_tuned(dataset) else tuple(unstandardised)
+        self.standardiser.fit(dataset.splits["train"], skip=skip)
         self.standardiser.to(device)
         self._tensors: dict[Layout, tuple[TrainingSet, list[tuple[np.ndarray, Inputs]]]] = {}
 

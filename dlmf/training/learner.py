@@ -12,8 +12,10 @@ from dlmf.data.batches import in_row_order
 from dlmf.errors import DlmfError
 from dlmf.models import DirectModel, Model
 from dlmf.tasks import Classification
+from dlmf.text.tuning import with_text_layers
 from dlmf.training.data import TrainingData
 from dlmf.training.lanes import Lane
+from dlmf.training.modality_dropout import drop_modalities
 from dlmf.training.settings import TrainerSettings
 from dlmf.training.stopping import StoppingRule
 
@@ -50,7 +52,10 @@ class Learner:
         self.data, self.seed, self.lane = data, seed, lane
         # Weights start on the CPU, so that a seed gives the same ones on any device.
         torch.default_generator.manual_seed(seed)
-        self.model = make_model(dims=data.dataset.dims, out_dim=data.task.out_dim)
+        self.model = with_text_layers(
+            make_model(dims=data.dataset.dims, out_dim=data.task.out_dim), data.dataset
+        )
+        self.modality_dropout = settings.modality_dropout
         self.layout = data.layout_for(self.model)
         self.train_set, self.valid_batches = data.tensors(self.layout)
         with lane.active():
@@ -61,10 +66,11 @@ class Learner:
         if isinstance(self.model, DirectModel):
             self.batch_size, self.stopping = len(self.train_set), StoppingRule(1, 1)
         else:
-            self.batch_size = settings.batch_size
+            # Whole groups that hold about this many samples, so that every model gets as many updates.
+            self.batch_size = -(-settings.batch_size * len(self.train_set) // len(data.labels["train"]))
             self.stopping = StoppingRule(settings.max_epochs, settings.patience)
             self.optimizer = torch.optim.Adam(
-                self.model.parameters(),
+                self.model.parameter_groups(),
                 lr=settings.learning_rate,
                 weight_decay=settings.weight_decay,
                 fused=True,
@@ -78,6 +84,8 @@ class Learner:
 
     def _plain_step(self, units: Tensor) -> None:
         inputs, targets = self.train_set.take(units)
+        if self.modality_dropout:
+            inputs = drop_modalities(inputs, self.modality_dropout)
         if isinstance(self.model, DirectModel):
             self.model.fit(*inputs, targets, isinstance(self.data.task, Classification))
         prediction, auxiliary_loss = self.model(*inputs)

@@ -1,6 +1,6 @@
 """A trained model with all it needs to predict from raw features: what `best.ckpt` holds."""
 
-from collections.abc import Collection, Mapping
+from collections.abc import Collection, Mapping, Sequence
 from dataclasses import asdict
 from pathlib import Path
 from typing import Any, Self
@@ -13,51 +13,89 @@ from dlmf.config import model_factory
 from dlmf.data.batches import Layout, evaluation_batches, in_row_order
 from dlmf.data.dataset import Split
 from dlmf.data.standardise import Standardiser
+from dlmf.errors import DlmfError
 from dlmf.models import Model
 from dlmf.tasks import Task, restore_task
+from dlmf.text.features import EncodedDataset
+from dlmf.text.tuning import TunedLayers, TunedTextModel
 from dlmf.training.checkpoints import load_checkpoint, save_checkpoint
+from dlmf.training.learner import Learner
 
 
 class Predictor(nn.Module):
-    """Standardiser, model and task. `model_config` is the model's settings, from which it is rebuilt."""
+    """A standardiser, one model or an ensemble whose outputs are averaged, and a task.
+
+    Args:
+        model_configs: each member's settings, from which it is rebuilt.
+        text_encoder: the description of the frozen encoder whose features the members read as text.
+    """
 
     def __init__(
         self,
         standardiser: Standardiser,
-        model: Model,
+        members: Sequence[Model],
         task: Task,
         layout: Layout,
-        model_config: dict[str, Any],
+        model_configs: Sequence[dict[str, Any]],
+        text_encoder: dict[str, Any] | None = None,
     ) -> None:
         super().__init__()
         self.standardiser = standardiser
-        self.model = model
+        self.members = list(members)
+        self.registered = nn.ModuleList(members)
         self.task = task
         self.layout = layout
-        self.model_config = model_config
+        self.model_configs = list(model_configs)
+        self.text_encoder = text_encoder
         self.eval()
+
+    @classmethod
+    def from_learner(cls, learner: Learner, model_config: dict[str, Any]) -> Self:
+        data = learner.data
+        text = data.dataset.encoder.describe() if isinstance(data.dataset, EncodedDataset) else None
+        return cls(data.standardiser, [learner.model], data.task, learner.layout, [model_config], text)
+
+    @property
+    def model(self) -> Model:
+        """The one model, or an ensemble's first."""
+        return self.members[0]
+
+    @property
+    def device(self) -> torch.device:
+        return self.task.offset.device
 
     def forward(self, features: Mapping[str, Tensor], masks: Mapping[str, Tensor]) -> Tensor:
         """From raw features to values in the labels' units, or to logits."""
-        return self.task(self.model(self.standardiser(features, masks), masks).prediction)
+        return self.task(self.run_members(self.standardiser(features, masks), masks).mean(-2))
+
+    def run_members(self, features: Mapping[str, Tensor], masks: Mapping[str, Tensor]) -> Tensor:
+        """(..., members, out_dim) outputs from standardised features."""
+        return torch.stack([member(features, masks).prediction for member in self.members], -2)
 
     @torch.no_grad()
-    def outputs(self, split: Split) -> np.ndarray:
-        """The model's outputs, (samples, out_dim), for the task's `decide` and `evaluate`."""
+    def member_outputs(self, split: Split) -> np.ndarray:
+        """(samples, members, out_dim)."""
         all_rows, outputs = [], []
-        for rows, inputs in evaluation_batches(
-            split, self.standardiser, self.layout, self.task.offset.device
-        ):
+        for rows, inputs in evaluation_batches(split, self.standardiser, self.layout, self.device):
             all_rows.append(rows)
-            outputs.append(self.model(*inputs).prediction.flatten(0, -2).cpu())
+            outputs.append(self.run_members(*inputs).flatten(0, -3).cpu())
         return in_row_order(all_rows, torch.cat(outputs).numpy())
 
+    def outputs(self, split: Split) -> np.ndarray:
+        """(samples, out_dim), for the task's `decide` and `evaluate`."""
+        return self.member_outputs(split).mean(1)
+
     def save(self, path: Path) -> None:
+        members = [
+            {"model": config, "text_layers": m.layers.description if isinstance(m, TunedTextModel) else None}
+            for m, config in zip(self.members, self.model_configs, strict=True)
+        ]
         content = {
-            "model": self.model_config,
+            "members": members,
             "dims": self.standardiser.dims,
             "task": self.task.describe(),
             "layout": asdict(self.layout),
+            "text_encoder": self.text_encoder,
             "state_dict": {name: values.cpu() for name, values in self.state_dict().items()},
         }
         save_checkpoint(path, "trained model", content)
@@ -66,10 +104,19 @@ class Predictor(nn.Module):
     def load(cls, path: Path, trust: Collection[str] = ()) -> Self:
         """`trust` names the modules, beyond dlmf's and those already imported, that the file may import."""
         content = load_checkpoint(path, "trained model")
-        task = restore_task(content["task"])
-        model = model_factory(content["model"], trust)(dims=content["dims"], out_dim=task.out_dim)
-        predictor = cls(
-            Standardiser(content["dims"]), model, task, Layout(**content["layout"]), content["model"]
-        )
-        predictor.load_state_dict(content["state_dict"])
+        task, dims, members = restore_task(content["task"]), content["dims"], []
+        # Building a model draws its first weights, which should not move the caller's generator.
+        with torch.random.fork_rng(devices=[]):
+            for member in content["members"]:
+                model = model_factory(member["model"], trust)(dims=dims, out_dim=task.out_dim)
+                layers = member["text_layers"]
+                members.append(TunedTextModel(model, TunedLayers(**layers), 0.0) if layers else model)
+        configs = [member["model"] for member in content["members"]]
+        layout = Layout(**content["layout"])
+        predictor = cls(Standardiser(dims), members, task, layout, configs, content["text_encoder"])
+        try:
+            predictor.load_state_dict(content["state_dict"])
+        except RuntimeError as error:
+            cause = str(error).splitlines()[-1].strip()
+            raise DlmfError(f"the weights in {path} no longer fit the model's code: {cause}") from None
         return predictor

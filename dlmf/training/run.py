@@ -31,6 +31,8 @@ def run_identity(config: dict[str, Any], data_hash: str) -> dict[str, Any]:
     """What decides a run's result. The data counts by its content, so that its files may move."""
     trainer = {key: value for key, value in config["trainer"].items() if key not in HARDWARE_SETTINGS}
     chosen = {"model": config["model"], "trainer": trainer, "seed": config["seed"]}
+    # The encoder's files are part of the data's hash, so they may move too.
+    chosen["text_encoder"] = {key: value for key, value in config["text_encoder"].items() if key != "model"}
     return chosen | {"dataset": {"task": config["dataset"]["task"]}, "data_hash": data_hash}
 
 
@@ -85,7 +87,7 @@ def _train(
 
     with open_loggers(without_secrets(config), folder) as loggers:
         fit(learner, folder / "last.ckpt", loggers)
-        predictor = Predictor(data.standardiser, learner.model, data.task, learner.layout, config["model"])
+        predictor = Predictor.from_learner(learner, config["model"])
         predictor.save(folder / "best.ckpt")
         splits = {name: dataset.splits[name] for name in EVALUATED_SPLITS}
         outputs = {name: predictor.outputs(split) for name, split in splits.items()}

@@ -22,6 +22,7 @@ class TrainerSettings:
     batch_size: int
     learning_rate: float
     weight_decay: float
+    modality_dropout: float
     unstandardised: Sequence[str]
     device: str
     threads: int
@@ -41,6 +42,10 @@ class TrainerSettings:
             value = getattr(self, name)
             if not isinstance(value, int | float) or not 0 <= value < math.inf:
                 raise DlmfError(f"trainer.{name} must be a number of at least 0, not {value!r}")
+        if not isinstance(self.modality_dropout, int | float) or not 0 <= self.modality_dropout < 1:
+            raise DlmfError(
+                f"trainer.modality_dropout must be at least 0 and below 1, not {self.modality_dropout!r}"
+            )
         if not isinstance(self.unstandardised, list | tuple):
             raise DlmfError(
                 f"trainer.unstandardised must be a list such as [text], not {self.unstandardised!r}"

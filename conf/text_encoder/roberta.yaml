@@ -1,0 +1,7 @@
+# Frozen token features of the transcripts, computed once and cached. See docs/text-encoders.md.
+name: roberta
+model: FacebookAI/roberta-base  # Any Hugging Face name, or a folder.
+layer: 8  # The model reads this layer's output; 0 is the embeddings.
+max_tokens: 128  # Longer transcripts are cut.
+tuned_layers: 0  # Train this many layers, ending with `layer`.
+learning_rate: 5.0e-5  # For those layers.

@@ -1,0 +1,1 @@
+"""Pretrained text encoders, which turn transcripts into the text modality."""
