@@ -30,10 +30,14 @@ class FeedForwardEncoder(nn.Module):
 ENCODERS = {"lstm": LSTMEncoder, "feed_forward": FeedForwardEncoder}
 
 
+def check_dropout(dropout: float) -> float:
+    if not isinstance(dropout, int | float) or not 0 <= dropout < 1:
+        raise DlmfError(f"dropout must be at least 0 and below 1, not {dropout!r}")
+    return dropout
+
+
 def make_encoder(kind: str, dim: int, hidden: int, dropout: float) -> nn.Module:
     if kind not in ENCODERS:
         raise DlmfError(f"no encoder {kind!r}; choose from {', '.join(ENCODERS)}")
     require_positive_integers(hidden=hidden)
-    if not isinstance(dropout, int | float) or not 0 <= dropout < 1:
-        raise DlmfError(f"dropout must be at least 0 and below 1, not {dropout!r}")
-    return ENCODERS[kind](dim, hidden, dropout)
+    return ENCODERS[kind](dim, hidden, check_dropout(dropout))

@@ -37,6 +37,24 @@ class MaskedLSTM(nn.Module):
         super().__init__()
         self.lstm = nn.LSTM(dim, hidden, batch_first=True)
 
+    def weights(self) -> list[Tensor]:
+        """The input and recurrent weights, then their biases. A subclass may constrain them."""
+        return list(self.lstm.parameters())
+
+    def _run(self, steps: Tensor, weights: list[Tensor], batch_first: bool) -> Tensor:
+        start = steps.new_zeros(1, steps.shape[0 if batch_first else 1], self.lstm.hidden_size)
+        return torch.lstm(
+            steps,
+            (start, start),
+            weights,
+            has_biases=True,
+            num_layers=1,
+            dropout=0.0,
+            train=self.training,
+            bidirectional=False,
+            batch_first=batch_first,
+        )[0]
+
     def forward(self, steps: Tensor, mask: Tensor) -> Tensor:
         if steps.is_cpu and not torch.compiler.is_exporting():
             return self.in_shared_rows(steps, mask)
@@ -45,7 +63,7 @@ class MaskedLSTM(nn.Module):
     def in_fixed_shape(self, steps: Tensor, mask: Tensor) -> Tensor:
         """Compute on the padding too, since a captured or exported graph cannot follow the data's shape."""
         places = front_places(mask)
-        return restore_steps(self.lstm(move_steps(steps, places))[0], places)
+        return restore_steps(self._run(move_steps(steps, places), self.weights(), batch_first=True), places)
 
     def in_shared_rows(self, steps: Tensor, mask: Tensor) -> Tensor:
         """Compute on little but the real steps, which a CPU is bound by.
@@ -64,19 +82,9 @@ class MaskedLSTM(nn.Module):
         inputs.index_copy_(
             0, cells[real], nn.functional.pad(steps.flatten(0, 1).index_select(0, real), (0, 1))
         )
-        input_weight, *others = self.lstm.parameters()
+        input_weight, *others = self.weights()
         shut = steps.new_zeros(4 * hidden, 1)
         shut[: 2 * hidden] = SHUT
-        start = steps.new_zeros(1, row_count, hidden)
-        states, _, _ = torch.lstm(
-            inputs.view(length, row_count, -1),
-            (start, start),
-            [torch.cat([input_weight, shut], 1), *others],
-            has_biases=True,
-            num_layers=1,
-            dropout=0.0,
-            train=self.training,
-            bidirectional=False,
-            batch_first=False,
-        )
+        weights = [torch.cat([input_weight, shut], 1), *others]
+        states = self._run(inputs.view(length, row_count, -1), weights, batch_first=False)
         return states.flatten(0, 1).index_select(0, cells).view(*mask.shape, hidden)
