@@ -1,0 +1,72 @@
+"""MV-LSTM: an LSTM whose memory is divided among the views."""
+
+import math
+from collections.abc import Mapping
+
+import torch
+from torch import Tensor, nn
+
+from dlmf.errors import DlmfError
+from dlmf.fusion.steps import zero_padding
+from dlmf.models.base import Model, Output
+from dlmf.models.baselines.parts import block_mask, dropout_layers, hidden_sizes, last_real, real_moments
+from dlmf.models.lstm import MaskedLSTM
+
+
+class MultiViewLSTM(MaskedLSTM):
+    """One fused LSTM over the concatenated views, whose weights are zero outside fixed blocks."""
+
+    input_mask: Tensor
+    recurrent_mask: Tensor
+
+    def __init__(self, dims: list[int], sizes: list[int], own_share: float, other_share: float) -> None:
+        super().__init__(sum(dims), sum(sizes))
+        own = torch.cat([torch.arange(size) < math.ceil(own_share * size) for size in sizes])
+        other = torch.cat([torch.arange(size).flip(0) < math.ceil(other_share * size) for size in sizes])
+        recurrent = torch.where(block_mask(sizes, sizes).bool(), own, other).float()
+        self.register_buffer("input_mask", block_mask(sizes, dims).repeat(4, 1), persistent=False)
+        self.register_buffer("recurrent_mask", recurrent.repeat(4, 1), persistent=False)
+
+    def weights(self) -> list[Tensor]:
+        input_weight, recurrent_weight, *biases = super().weights()
+        return [input_weight * self.input_mask, recurrent_weight * self.recurrent_mask, *biases]
+
+
+class MVLSTM(Model):
+    """Predicts from the last state of a cell per view, where a view is a modality.
+
+    View m's gates are W_m x_m + U_m (the first α of h_m) + Σ_{k≠m} U_mk (the last β of h_k) + b_m.
+
+    Args:
+        hidden, dropout: of each view's cell and its input; one value, or one per modality.
+        own_share, other_share: α and β, from 0 to 1. Counts of units are rounded up.
+    """
+
+    needs_aligned_steps = True
+
+    def __init__(
+        self,
+        dims: Mapping[str, int],
+        out_dim: int,
+        hidden: int | Mapping[str, int],
+        dropout: float | Mapping[str, float],
+        own_share: float,
+        other_share: float,
+    ) -> None:
+        super().__init__()
+        for name, share in {"own_share": own_share, "other_share": other_share}.items():
+            if not isinstance(share, int | float) or not 0 <= share <= 1:
+                raise DlmfError(f"{name} must be a number from 0 to 1, not {share!r}")
+        self.names = list(dims)
+        sizes = hidden_sizes(hidden, dims)
+        self.dropouts = dropout_layers(dropout, dims)
+        self.cells = MultiViewLSTM(list(dims.values()), sizes, own_share, other_share)
+        self.head = nn.Linear(sum(sizes), out_dim)
+
+    def forward(self, features: Mapping[str, Tensor], masks: Mapping[str, Tensor]) -> Output:
+        moments = real_moments(masks)
+        views = [
+            dropout(zero_padding(features[name], masks[name])).expand(-1, moments.shape[1], -1)
+            for name, dropout in zip(self.names, self.dropouts, strict=True)
+        ]
+        return Output(self.head(last_real(self.cells(torch.cat(views, 2), moments), moments)))

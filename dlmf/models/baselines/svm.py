@@ -1,0 +1,140 @@
+"""A support-vector machine on time-averaged features: fitted by scikit-learn, kept and run as tensors."""
+
+import math
+from collections.abc import Mapping
+from typing import Any
+
+import numpy as np
+import torch
+from torch import Tensor
+
+from dlmf.errors import DlmfError
+from dlmf.fusion.steps import masked_mean
+from dlmf.models.base import DirectModel, Output
+
+MAX_SAMPLES = 100_000
+CALIBRATION_FOLDS = 3
+VECTORS_PER_CHUNK = 2048
+
+
+def _fit_columns(machine: Any, points: np.ndarray, columns: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
+    """Fit each column on its known values. Returns dual coefficients (samples, columns), and intercepts."""
+    coefficients, intercepts = np.zeros(columns.shape), np.zeros(columns.shape[1])
+    for number, column in enumerate(columns.T):
+        known = np.flatnonzero(~np.isnan(column))
+        if len(np.unique(column[known])) > 1:
+            machine.fit(points[known], column[known])
+            coefficients[known[machine.support_], number] = machine.dual_coef_[0]
+            intercepts[number] = machine.intercept_[0]
+        elif len(known):
+            intercepts[number] = column[known[0]]
+    return coefficients, intercepts
+
+
+class SVM(DirectModel):
+    """y = Σ_i c_i exp(−γ ‖x − x_i‖²) + b, where x concatenates the modalities' means over time.
+
+    Regression fits a machine per target. Classification fits one per class against the rest; a logistic
+    regression on their cross-validated scores gives logits. It is linear, so it folds into c and b.
+
+    Args:
+        cost: C, the price of an error.
+        epsilon: regression errors below this, in the task's scaled units, are free.
+        relative_gamma: γ as a multiple of 1 / (the width of x × its variance).
+    """
+
+    support_vectors: Tensor
+    coefficients: Tensor
+    intercepts: Tensor
+    gamma: Tensor
+
+    def __init__(
+        self, dims: Mapping[str, int], out_dim: int, cost: float, epsilon: float, relative_gamma: float
+    ) -> None:
+        super().__init__()
+        for name, value in {"cost": cost, "relative_gamma": relative_gamma}.items():
+            if not isinstance(value, int | float) or not 0 < value < math.inf:
+                raise DlmfError(f"{name} must be a number above 0, not {value!r}")
+        if not isinstance(epsilon, int | float) or not 0 <= epsilon < math.inf:
+            raise DlmfError(f"epsilon must be a number of at least 0, not {epsilon!r}")
+        self.names, self.out_dim = list(dims), out_dim
+        self.cost, self.epsilon, self.relative_gamma = cost, epsilon, relative_gamma
+        self.register_buffer("support_vectors", torch.zeros(0, sum(dims.values())))
+        self.register_buffer("coefficients", torch.zeros(0, out_dim))
+        self.register_buffer("intercepts", torch.zeros(out_dim))
+        self.register_buffer("gamma", torch.ones(()))
+
+    def _points(self, features: Mapping[str, Tensor], masks: Mapping[str, Tensor]) -> Tensor:
+        return torch.cat([masked_mean(features[name], masks[name]) for name in self.names], 1)
+
+    def fit(
+        self, features: Mapping[str, Tensor], masks: Mapping[str, Tensor], targets: Tensor, classify: bool
+    ) -> None:
+        from sklearn.svm import SVR
+
+        if len(targets) > MAX_SAMPLES:
+            raise DlmfError(f"the SVM takes up to {MAX_SAMPLES:,} training samples, not {len(targets):,}")
+        labelled = ~targets.isnan().all(1)
+        points = self._points(features, masks)[labelled].cpu().double().numpy()
+        labels = targets[labelled].cpu().double().numpy()
+        gamma = self.relative_gamma / (points.shape[1] * points.var() or 1)
+        if classify:
+            coefficients, intercepts = self._fit_logits(points, labels[:, 0].astype(int), gamma)
+        else:
+            machine = SVR(C=self.cost, epsilon=self.epsilon, gamma=gamma)
+            coefficients, intercepts = _fit_columns(machine, points, labels)
+        support = coefficients.any(1)
+        self.support_vectors = self.gamma.new_tensor(points[support])
+        self.coefficients = self.gamma.new_tensor(coefficients[support])
+        self.intercepts = self.gamma.new_tensor(intercepts)
+        self.gamma = self.gamma.new_tensor(gamma)
+
+    def _fit_logits(
+        self, points: np.ndarray, classes: np.ndarray, gamma: float
+    ) -> tuple[np.ndarray, np.ndarray]:
+        from sklearn.linear_model import LogisticRegression
+        from sklearn.svm import SVC
+
+        machine = SVC(C=self.cost, gamma=gamma)
+        sides = np.where(classes[:, None] == np.arange(self.out_dim), 1.0, -1.0)
+        # Dealt out in order of class, so that each fold has its share of each.
+        folds = np.argsort(np.argsort(classes, kind="stable")) % CALIBRATION_FOLDS
+        scores = np.empty(sides.shape)
+        for fold in range(CALIBRATION_FOLDS):
+            held = folds == fold
+            fitted = (points[~held], *_fit_columns(machine, points[~held], sides[~held]))
+            scores[held] = _expand(torch.tensor(points[held]), *map(torch.tensor, fitted), gamma).numpy()
+
+        calibration = LogisticRegression(max_iter=1000).fit(scores, classes)
+        weights, bias = calibration.coef_.T, calibration.intercept_
+        if self.out_dim == 2:
+            weights, bias = weights * [-0.5, 0.5], bias * [-0.5, 0.5]
+        coefficients, intercepts = _fit_columns(machine, points, sides)
+        # The task adds the log of the class frequencies back.
+        prior = np.log(np.bincount(classes) / len(classes))
+        return coefficients @ weights, intercepts @ weights + bias - prior
+
+    def forward(self, features: Mapping[str, Tensor], masks: Mapping[str, Tensor]) -> Output:
+        points = self._points(features, masks)
+        return Output(_expand(points, self.support_vectors, self.coefficients, self.intercepts, self.gamma))
+
+    def _load_from_state_dict(self, state_dict: dict[str, Any], prefix: str, *args: Any) -> None:
+        """Make room for as many support vectors as the state has."""
+        if (vectors := state_dict.get(f"{prefix}support_vectors")) is not None:
+            self.support_vectors = self.gamma.new_zeros(len(vectors), self.support_vectors.shape[1])
+            self.coefficients = self.gamma.new_zeros(len(vectors), self.out_dim)
+        super()._load_from_state_dict(state_dict, prefix, *args)
+
+
+def _expand(
+    points: Tensor, vectors: Tensor, coefficients: Tensor, intercepts: Tensor, gamma: Tensor | float
+) -> Tensor:
+    """Σ_i c_i exp(−γ ‖x − x_i‖²) + b, a chunk of the x_i at a time, to keep memory linear in the samples."""
+    total = intercepts.expand(points.shape[0], -1)
+    norms = points.square().sum(1, keepdim=True)
+    for chunk, weights in zip(
+        vectors.split(VECTORS_PER_CHUNK), coefficients.split(VECTORS_PER_CHUNK), strict=True
+    ):
+        distances = (norms + chunk.square().sum(1) - 2 * points @ chunk.T).clamp(min=0)
+        total = total + (-gamma * distances).exp() @ weights
+    return total
