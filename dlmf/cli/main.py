@@ -6,6 +6,9 @@ import sys
 COMMANDS = {
     "train": "Train one model and test its best epoch",
     "inspect": "Show a dataset's sizes, padding, missing values and labels",
+    "predict": "Apply a trained model to new data",
+    "explain": "Show which steps and modalities predictions rest on",
+    "export": "Save a trained model as ONNX",
     "decompose": "Fit coupled CP models to tensors and matrices",
 }
 

@@ -34,6 +34,10 @@ class Fusion(nn.Module, ABC):
     def fuse(self, steps: list[Tensor], masks: list[Tensor]) -> Tensor:
         """K without its bias, (batch, heads or 1, out_dim), from the output of `prepare`."""
 
+    def attention(self, steps: list[Tensor], masks: list[Tensor]) -> list[Tensor] | None:
+        """For `dlmf explain`, if the fusion has them: each modality's weights, (batch, t_m), summing to one."""
+        return None
+
     def forward(self, features: Mapping[str, Tensor], masks: Mapping[str, Tensor] | None = None) -> Tensor:
         """Fuse (batch, t_m, d_m) per modality into (batch, heads, out_dim).
 

@@ -50,6 +50,10 @@ class DualLMF(TemporalFusion):
             for values, mask, scorer in zip(projected, masks, cycle(self.scorers))
         ]
 
+    def attention(self, steps: list[Tensor], masks: list[Tensor]) -> list[Tensor]:
+        """The mean of A_m's columns."""
+        return self.per_step([weights.mean(1) for weights in self.attend(*self.project(steps, masks))], masks)
+
     def fuse(self, steps: list[Tensor], masks: list[Tensor]) -> Tensor:
         projected, masks = self.project(steps, masks)
         attended = map(torch.bmm, self.attend(projected, masks), (values.flatten(2) for values in projected))

@@ -53,6 +53,18 @@ class FTLMF(TemporalFusion):
         chunks = zip(*(half.split(samples) for half in halves), strict=True)
         return torch.cat([self._attend_in_chunks(rows, *chunk) for chunk in chunks])
 
+    def attention(self, steps: list[Tensor], masks: list[Tensor]) -> list[Tensor]:
+        """The softmax over step groups, averaged over heads and summed over the other modalities' steps."""
+        projected, windows = self.project(steps, masks)
+        lengths = [mask.shape[1] for mask in windows]
+        self._count_cells(lengths)
+        groups = self._score(*self._halves(projected, windows))[1].softmax(2).mean(1)
+        # The last half's groups come first.
+        groups = groups.unflatten(1, (-1, math.prod(lengths[: (len(lengths) + 1) // 2]))).mT
+        groups = groups.reshape(-1, *lengths)
+        sums = [groups.movedim(1 + m, 1).reshape(len(groups), t, -1).sum(2) for m, t in enumerate(lengths)]
+        return self.per_step(sums, masks)
+
     def _count_cells(self, lengths: list[int]) -> int:
         cells = self.out_dim * math.prod(lengths)
         if cells > MAX_CELLS_PER_SAMPLE:
@@ -83,13 +95,17 @@ class FTLMF(TemporalFusion):
             _all_groups(weights[last]) > 0,
         )
 
-    def _attend(
+    def _score(
         self, first: Tensor, first_mask: Tensor, last: Tensor, last_mask: Tensor
     ) -> tuple[Tensor, Tensor]:
-        """K over these step groups, (batch, heads, out_dim), and the log of its softmax's denominator."""
+        """H at these step groups, (batch, groups, out_dim), and their scores, (batch, heads, groups)."""
         fused = (last.mT @ first).flatten(2).mT
         mask = (last_mask.unsqueeze(2) & first_mask.unsqueeze(1)).flatten(1)
-        scores = mask_scores(self.scorer(fused).mT, mask.unsqueeze(1))
+        return fused, mask_scores(self.scorer(fused).mT, mask.unsqueeze(1))
+
+    def _attend(self, *halves: Tensor) -> tuple[Tensor, Tensor]:
+        """K over these step groups, (batch, heads, out_dim), and the log of its softmax's denominator."""
+        fused, scores = self._score(*halves)
         return scores.softmax(2) @ fused, scores.logsumexp(2, keepdim=True)
 
     def _attend_in_chunks(

@@ -23,3 +23,14 @@ class TemporalFusion(Fusion):
         """Z_m, (batch, windows, out_dim, rank), and its mask (batch, windows), per modality."""
         pooled = [pool_steps(values, mask, self.step_size) for values, mask in zip(steps, masks, strict=True)]
         return self.factors(values for values, _ in pooled), [mask for _, mask in pooled]
+
+    def per_step(self, weights: list[Tensor], masks: list[Tensor]) -> list[Tensor]:
+        """Share each window's weight, (batch, windows), among its steps, (batch, steps)."""
+        if self.step_size == 1:
+            return weights
+        shared = []
+        for values, mask in zip(weights, masks, strict=True):
+            window = (mask.cumsum(1) - 1).clamp(min=0) // self.step_size
+            sizes = (mask.sum(1, keepdim=True) - window * self.step_size).clamp(max=self.step_size)
+            shared.append(values.gather(1, window) * mask / sizes)
+        return shared

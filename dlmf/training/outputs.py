@@ -12,23 +12,6 @@ from dlmf.tasks import Task
 from dlmf.training.stopping import StoppingRule
 
 
-def write_predictions(
-    path: Path, task: Task, splits: dict[str, Split], outputs: dict[str, np.ndarray]
-) -> None:
-    """split,id,label,prediction; with several targets, a label_NAME and a prediction_NAME for each."""
-    suffixes = [f"_{name}" for name in task.label_names] if len(task.label_names) > 1 else [""]
-    header = ["split", "id", *(kind + suffix for suffix in suffixes for kind in ("label", "prediction"))]
-    rows = []
-    for name, split in splits.items():
-        predictions = task.decide(outputs[name])
-        labels = np.full(predictions.shape, "") if split.labels is None else task.read_labels(split.labels)
-        pairs = np.stack([labels.astype(object), predictions.astype(object)], axis=2).reshape(len(split), -1)
-        rows += [
-            [name, sample, *pair] for sample, pair in zip(split.ids.tolist(), pairs.tolist(), strict=True)
-        ]
-    write_csv(path, header, rows)
-
-
 def write_groups(path: Path, splits: dict[str, Split]) -> None:
     """split,id,group where groups are known, so that error bars can resample whole videos or speakers."""
     rows = [

@@ -11,10 +11,10 @@ from torch import Tensor, nn
 
 from dlmf.config import model_factory
 from dlmf.data.batches import Layout, evaluation_batches, in_row_order
-from dlmf.data.dataset import Split
+from dlmf.data.dataset import MultimodalDataset, Split
 from dlmf.data.standardise import Standardiser
 from dlmf.errors import DlmfError
-from dlmf.models import Model
+from dlmf.models import Constant, Model
 from dlmf.tasks import Task, restore_task
 from dlmf.text.features import EncodedDataset
 from dlmf.text.tuning import TunedLayers, TunedTextModel
@@ -56,11 +56,6 @@ class Predictor(nn.Module):
         return cls(data.standardiser, [learner.model], data.task, learner.layout, [model_config], text)
 
     @property
-    def model(self) -> Model:
-        """The one model, or an ensemble's first."""
-        return self.members[0]
-
-    @property
     def device(self) -> torch.device:
         return self.task.offset.device
 
@@ -84,6 +79,14 @@ class Predictor(nn.Module):
     def outputs(self, split: Split) -> np.ndarray:
         """(samples, out_dim), for the task's `decide` and `evaluate`."""
         return self.member_outputs(split).mean(1)
+
+    def evaluate(self, dataset: MultimodalDataset, split: str, outputs: np.ndarray) -> dict[str, Any]:
+        """The metrics of `outputs` on a split of the data that the model was trained on."""
+        given: Any = dataset.splits[split].labels, dataset.splits["train"].labels
+        labels, train_labels = map(self.task.read_labels, given)
+        if all(isinstance(member, Constant) for member in self.members):
+            return self.task.floor(labels, train_labels)
+        return self.task.evaluate(labels, outputs)
 
     def save(self, path: Path) -> None:
         members = [

@@ -12,12 +12,12 @@ from dlmf.config import flatten, model_factory, without_secrets, write_config
 from dlmf.data.dataset import MultimodalDataset
 from dlmf.errors import DivergedError, DlmfError
 from dlmf.files import write_json
-from dlmf.models import Constant
 from dlmf.training.data import TrainingData
 from dlmf.training.folder import RUN_FOLDER_VERSION, Run, require_same, writing_to
 from dlmf.training.lanes import make_lane
 from dlmf.training.learner import Learner, reproducible_torch
 from dlmf.training.loggers import open_loggers
+from dlmf.training.predictions import write_predictions
 from dlmf.training.predictor import Predictor
 from dlmf.training.provenance import provenance
 from dlmf.training.settings import HARDWARE_SETTINGS, TrainerSettings, check_seed, choose_device
@@ -83,7 +83,7 @@ def _train(
 
     # Lightning and Matplotlib take seconds to import, which bad input should not wait for.
     from dlmf.training.lightning import fit
-    from dlmf.training.outputs import plot_learning_curve, write_groups, write_predictions
+    from dlmf.training.outputs import plot_learning_curve, write_groups
 
     with open_loggers(without_secrets(config), folder) as loggers:
         fit(learner, folder / "last.ckpt", loggers)
@@ -113,9 +113,7 @@ def _evaluate(predictor: Predictor, data: TrainingData, outputs: dict[str, Any])
             raise DivergedError(
                 f"the model's {name} predictions are not finite; look for huge feature values"
             )
-    if isinstance(predictor.model, Constant):
-        return {name: data.task.floor(data.labels[name], data.labels["train"]) for name in outputs}
-    return {name: data.task.evaluate(data.labels[name], values) for name, values in outputs.items()}
+    return {name: predictor.evaluate(data.dataset, name, values) for name, values in outputs.items()}
 
 
 def _describe(learner: Learner) -> dict[str, Any]:

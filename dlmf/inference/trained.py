@@ -1,0 +1,159 @@
+"""`dlmf.load`: a checkpoint as an object that predicts, explains and exports."""
+
+from collections.abc import Collection, Mapping, Sequence
+from functools import cached_property, partial
+from os import PathLike
+from pathlib import Path
+from typing import TYPE_CHECKING, Any
+
+import numpy as np
+
+from dlmf.data.batches import FILLER, MAX_EVALUATION_SAMPLES, in_row_order, unit_table
+from dlmf.data.dataset import Split
+from dlmf.data.loading import DATASETS, load_dataset
+from dlmf.errors import DlmfError, require_positive_integers
+from dlmf.inference.ensemble import combine
+from dlmf.inference.explanation import Explanation, choose_rows, explain_sample, words_of
+from dlmf.inference.reading import read_splits
+from dlmf.text.features import token_features, transcripts_of, with_text
+from dlmf.text.pretrained import PretrainedEncoder
+from dlmf.text.settings import TEXT
+from dlmf.training.learner import reproducible_torch
+from dlmf.training.predictions import prediction_columns
+from dlmf.training.predictor import Predictor
+from dlmf.training.settings import choose_device
+
+if TYPE_CHECKING:
+    import pandas as pd
+
+
+class TrainedModel:
+    """A model or an ensemble with its preprocessing. Make one with `dlmf.load`."""
+
+    def __init__(self, predictor: Predictor, threads: int = 1, text_model: str | None = None) -> None:
+        require_positive_integers(threads=threads)
+        self.predictor, self.threads, self.text_model = predictor, threads, text_model
+
+    def __repr__(self) -> str:
+        names = [config.get("name") for config in self.predictor.model_configs]
+        members = ", ".join(f"{names.count(name)} × {name}" for name in dict.fromkeys(names))
+        return f"TrainedModel({members}; dims={self.dims}, task={self.predictor.task.name!r})"
+
+    @property
+    def dims(self) -> dict[str, int]:
+        """The feature width of each modality."""
+        return self.predictor.standardiser.dims
+
+    @cached_property
+    def encoder(self) -> PretrainedEncoder | None:
+        description = self.predictor.text_encoder
+        return PretrainedEncoder.restore(description, self.text_model) if description else None
+
+    def predict(self, data: Any, **options: Any) -> "pd.DataFrame":
+        """The table that `dlmf predict` writes, with a row per sample. `options` are those of `read`."""
+        import pandas as pd
+
+        tables = [
+            prediction_columns(
+                self.predictor.task, name, split, self.member_outputs(split), probabilities=True
+            )
+            for name, split in self.read(data, **options).items()
+        ]
+        return pd.concat(map(pd.DataFrame, tables), ignore_index=True)
+
+    def explain(self, data: Any, samples: int | Sequence[str] = 4, **options: Any) -> list[Explanation]:
+        """Explain the samples with these ids, or this many from the start of the test split."""
+        return self.explain_splits(self.read(data, **options), samples)
+
+    def export(self, path: str | PathLike[str], masks: bool = False) -> Path:
+        """Save an ONNX graph from raw features to predictions, which with `masks` also takes those."""
+        from dlmf.inference.export import export_onnx
+
+        with reproducible_torch(self.threads):
+            export_onnx(self.predictor, self.encoder, Path(path).expanduser(), masks)
+        return Path(path).expanduser()
+
+    def read(
+        self,
+        data: Any,
+        dataset: str = "custom",
+        split: str | None = None,
+        modalities: Sequence[str] | None = None,
+        make_splits: bool = False,
+        **options: Any,
+    ) -> dict[str, Split]:
+        """The splits of `data`, checked against the model. Data without splits is all "test".
+
+        Args:
+            data: a dataset's name, a path, or data in memory such as {"text": t, "audio": a}.
+            dataset: the named dataset whose conventions a path or arrays follow.
+            split: read only this one.
+            modalities: use only these, and count the model's others as missing.
+            make_splits, options: as for `load_dataset`.
+        """
+        if isinstance(data, str) and data in DATASETS:
+            dataset, data = data, None
+        if self.predictor.text_encoder and isinstance(data, Mapping) and "transcripts" in data:
+            # The readers need some array of features. The encoder replaces this one.
+            data = {TEXT: np.zeros((len(data["transcripts"]), 1)), **data}
+        load = partial(load_dataset, dataset, data, make_splits=make_splits, **options)
+        return read_splits(self.predictor, load, modalities, split)
+
+    def member_outputs(self, split: Split) -> np.ndarray:
+        """(samples, members, out_dim) for a split from `read`."""
+        with reproducible_torch(self.threads):
+            if TEXT in split.features or self.encoder is None:
+                return self.predictor.member_outputs(split)
+            # Token features are far larger than transcripts, so only a batch's exist at a time.
+            table = unit_table(split, self.predictor.layout)
+            size = max(1, MAX_EVALUATION_SAMPLES // table[0].size)
+            batches = [rows[rows != FILLER] for rows in np.split(table, range(size, len(table), size))]
+            outputs = [self.predictor.member_outputs(self._encoded(split.take(rows))) for rows in batches]
+        return in_row_order(batches, np.concatenate(outputs))
+
+    def explain_splits(self, splits: Mapping[str, Split], samples: int | Sequence[str]) -> list[Explanation]:
+        explanations = []
+        with reproducible_torch(self.threads):
+            for name, row in choose_rows(splits, samples):
+                split, rows = splits[name], np.array([row])
+                if self.predictor.layout.by_group and split.groups is not None:
+                    rows = np.flatnonzero(split.groups == split.groups[row])
+                if self.encoder and TEXT not in split.features:
+                    words = self.encoder.words(transcripts_of(split)[row])
+                else:
+                    words = words_of(split, row)
+                context, place = self._encoded(split.take(rows)), rows.tolist().index(row)
+                explanations.append(explain_sample(self.predictor, name, context, place, words))
+        return explanations
+
+    def _encoded(self, split: Split) -> Split:
+        if TEXT in split.features or self.encoder is None:
+            return split
+        return with_text(split, *token_features(split, self.encoder, self.predictor.device))
+
+
+def load(
+    checkpoint: str | PathLike[str] | Sequence[str | PathLike[str]],
+    *,
+    device: str = "auto",
+    threads: int = 1,
+    trust: Collection[str] = (),
+    text_model: str | PathLike[str] | None = None,
+) -> TrainedModel:
+    """Open a checkpoint, or the one in a run's or a sweep's folder. A list of them is an ensemble.
+
+        model = dlmf.load("outputs/train/…/best.ckpt")
+        table = model.predict({"text": t, "audio": a})
+
+    Args:
+        threads: one gives the very digits of a run's own predictions; more are faster on large data.
+        trust: the modules, beyond dlmf's and those already imported, that a checkpoint may import.
+        text_model: the name or folder of the model's text encoder, if that has moved.
+    """
+    if not isinstance(trust, list | tuple | set):
+        raise DlmfError(f"trust must be a list of modules, such as [my_fusion], not {trust!r}")
+    given = checkpoint if isinstance(checkpoint, list | tuple) else [checkpoint]
+    paths = [Path(str(path)).expanduser() for path in given]
+    predictors = [Predictor.load(path / "best.ckpt" if path.is_dir() else path, trust) for path in paths]
+    moved = None if text_model is None else str(text_model)
+    return TrainedModel(combine(predictors).to(choose_device(device)), threads, moved)
