@@ -87,6 +87,9 @@ def _model_section(own_class: type, default: dict[str, Any]) -> dict[str, Any]:
 
 def _full_name(name: str, known: dict[str, Any]) -> str:
     matches = [name] if name in known else [key for key in known if key.endswith(f".{name}")]
+    # A search space repeats the names of the settings that it varies.
+    spaces = ("model.search_space.", "search.space.")
+    matches = [key for key in matches if not key.startswith(spaces)] or matches
     if not matches:
         # A whole section, such as dropout=0.1 for every modality, or a new entry of one.
         parent, _, leaf = name.rpartition(".")
