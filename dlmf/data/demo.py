@@ -27,7 +27,9 @@ def _generate_split(name: str, samples: int, random: np.random.Generator) -> Spl
             0, 0.3, (samples, steps)
         )
         values[everyone, peak, SALIENCE] += 3
-        masks[modality] = np.arange(steps) < lengths[:, None]
+        # Padded to one length, so that the models that need aligned steps run on it too.
+        values = np.pad(values, ((0, 0), (0, max(STEPS.values()) - steps), (0, 0)))
+        masks[modality] = np.arange(values.shape[1]) < lengths[:, None]
         features[modality] = (values * masks[modality][:, :, None]).astype(np.float32)
         planted[modality] = values[everyone, peak, VALUE]
     labels = planted["text"] * (1 + 0.5 * planted["audio"]) + 0.7 * planted["audio"] + 0.7 * planted["video"]
