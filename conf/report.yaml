@@ -1,0 +1,18 @@
+defaults:
+  - _command
+  - _self_
+
+runs: outputs  # A folder of runs and sweeps, at any depth. Or several: [DIR,DIR].
+title: Results
+reference: null  # The model that the others are compared with; null is dual_lmf, or else the best on validation.
+rank_margin: 0.03  # Low ranks "do as well" if they lose less than this share of the high ranks' score.
+robustness: false  # First test each run on damaged data, unless that has been done.
+
+hydra:
+  help:
+    header: |
+      Compare finished runs: tables with error bars, intervals for differences, figures, and the paper's claims.
+
+        dlmf report
+        dlmf report runs=outputs/paper
+        dlmf report 'runs=[mine,baselines]' reference=lmf robustness=true hydra.run.dir=report

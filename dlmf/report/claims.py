@@ -1,0 +1,132 @@
+"""The paper's claims, each as a set of differences whose intervals decide it."""
+
+from collections import Counter
+from collections.abc import Sequence
+from dataclasses import dataclass
+from itertools import pairwise, product
+
+from dlmf.report.bootstrap import Difference
+from dlmf.report.document import listing, lower_is_better
+from dlmf.report.published import MODEL_NAMES, PROPOSED
+from dlmf.report.results import Result
+from dlmf.report.study import Study
+
+SUPPORTED, CONTRADICTED, UNDECIDED = "supported", "contradicted", "undecided"
+CLAIMS = {
+    1: "FT-LMF and Dual-LMF beat TFN and LMF",
+    2: "They beat the six other baselines (outside MOSI, Dual-LMF does)",
+    3: "Corr rises as the time-step size falls",
+    4: "Low ranks do as well as high ones",
+    5: "Cost is linear in modalities for Dual-LMF, exponential for FT-LMF",
+}
+TENSOR_BASELINES = ("tfn", "lmf")
+OTHER_BASELINES = ("svm", "df", "mv_lstm", "bc_lstm", "mctn", "marn")
+
+
+@dataclass(frozen=True)
+class Comparison:
+    """The statement that `first` beats `second` or, with a margin, falls short of it by less than that."""
+
+    first: str
+    second: str
+    metric: str
+    difference: Difference
+    covers_seeds: bool
+    margin: float = 0
+
+    def verdict(self, level: float = 0.95) -> str:
+        direction = -1 if lower_is_better(self.metric) else 1
+        worst, best = sorted(direction * end + self.margin for end in self.difference.interval(level))
+        if self.covers_seeds and worst > 0:
+            return SUPPORTED
+        return CONTRADICTED if self.covers_seeds and best < 0 else UNDECIDED
+
+
+def compare(
+    study: Study, first: Result, second: Result | None, metric: str, margin: float = 0
+) -> Comparison | None:
+    """No `second` is the constant. There is no comparison on a metric that has no interval."""
+    difference = study.difference(first, second, metric)
+    if difference is None:
+        return None
+    covers_seeds = first.covers_seeds and (second is None or second.covers_seeds)
+    name = second.label if second else "Constant"
+    return Comparison(first.label, name, metric, difference, covers_seeds, margin)
+
+
+@dataclass(frozen=True)
+class Finding:
+    """A claim's comparisons on one dataset, and the models that it needs but that have no runs."""
+
+    comparisons: Sequence[Comparison] = ()
+    lacking: Sequence[str] = ()
+
+    @property
+    def verdict(self) -> str:
+        """A claim needs all its comparisons. Among many, chance contradicts some, hence the wider level."""
+        level = 1 - 0.05 / max(1, len(self.comparisons))
+        if any(comparison.verdict(level) == CONTRADICTED for comparison in self.comparisons):
+            return CONTRADICTED
+        verdicts = {comparison.verdict() for comparison in self.comparisons}
+        return SUPPORTED if verdicts == {SUPPORTED} and not self.lacking else UNDECIDED
+
+    @property
+    def evidence(self) -> str:
+        if not self.comparisons:
+            return "no runs"
+        counts = Counter(comparison.verdict() for comparison in self.comparisons)
+        parts = [f"{counts[SUPPORTED]} for, {counts[CONTRADICTED]} against, {counts[UNDECIDED]} open"]
+        if not all(comparison.covers_seeds for comparison in self.comparisons):
+            parts.append("needs more seeds")
+        if self.lacking:
+            parts.append(f"no runs of {listing([MODEL_NAMES[model] for model in self.lacking])}")
+        return "; ".join(parts)
+
+
+def _beats(study: Study, winners: Sequence[str], losers: Sequence[str]) -> Finding:
+    best = {model: result for model in (*winners, *losers) if (result := study.best_on_validation(model))}
+    metrics = study.benchmark.claimed if study.benchmark else (study.main_metric,)
+    comparisons = [
+        compare(study, best[winner], best[loser], metric)
+        for winner, loser, metric in product(winners, losers, metrics)
+        if winner in best and loser in best
+    ]
+    return Finding(
+        list(filter(None, comparisons)), [name for name in (*winners, *losers) if name not in best]
+    )
+
+
+def _finer_steps_win(study: Study) -> Finding:
+    series = [study.step_series[model] for model in PROPOSED if model in study.step_series]
+    comparisons = [compare(study, points[min(points)], points[max(points)], "corr") for points in series]
+    lacking = [model for model in PROPOSED if model not in study.step_series]
+    return Finding(list(filter(None, comparisons)), lacking)
+
+
+def _low_ranks_suffice(study: Study, margin: float) -> Finding:
+    grid, metric = study.rank_grid, study.main_metric
+    if not grid:
+        return Finding()
+    low, high = grid[min(grid, key=sum)], grid[max(grid, key=sum)]
+    comparison = compare(study, low, high, metric, margin * (high.score(metric)[0] or 0))
+    return Finding([comparison] if comparison else [])
+
+
+def judge(study: Study, rank_margin: float) -> dict[int, Finding]:
+    """Claims 1 to 4. `rank_margin` is the share of the high ranks' score that low ranks may lose."""
+    return {
+        1: _beats(study, PROPOSED, TENSOR_BASELINES),
+        2: _beats(study, PROPOSED if study.task == "mosi" else ("dual_lmf",), OTHER_BASELINES),
+        3: _finer_steps_win(study),
+        4: _low_ranks_suffice(study, rank_margin),
+    }
+
+
+def growth(flops: Sequence[int]) -> str:
+    """How exact counts grow with each added modality: by a steady amount, or by a steady factor."""
+    added = [after - before for before, after in pairwise(flops)]
+    if len(set(added)) == 1:
+        return "linear"
+    factors = [after / before for before, after in pairwise(added)]
+    # A polynomial's factors fall towards 1; an exponential's hold up.
+    return "exponential" if min(factors) > 1.5 and factors[-1] > 0.9 * factors[-2] else "neither"

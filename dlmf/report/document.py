@@ -1,0 +1,115 @@
+"""What a report holds, whatever its format. All text here is plain, and each writer escapes it."""
+
+from collections.abc import Callable, Sequence
+from dataclasses import dataclass
+from typing import Any
+
+from matplotlib.figure import Figure
+
+METRIC_NAMES = {
+    "acc2": "Acc-2",
+    "acc3": "Acc-3",
+    "acc": "Acc",
+    "f1": "F1",
+    "mae": "MAE",
+    "corr": "Corr",
+    "acc7": "Acc-7",
+    "acc2_nonzero": "Acc-2, non-zero",
+    "f1_nonzero": "F1, non-zero",
+    "cross_entropy": "Cross-entropy",
+}
+ABSENT = "–"
+
+
+@dataclass(frozen=True)
+class Entry:
+    """A table cell: our text, the paper's figure if it has one, and a tone: "best" or a verdict."""
+
+    text: str
+    quoted: str | None = None
+    tone: str | None = None
+
+
+@dataclass(frozen=True)
+class Table:
+    """
+    Attributes:
+        name: the stem of its files.
+        records: the unrounded numbers behind it, for CSV.
+        text_columns: how many of the first columns hold words, and so align left.
+        folded: a table of details, which the page shows on request.
+    """
+
+    name: str
+    caption: str
+    header: Sequence[str]
+    rows: Sequence[Sequence[Entry | str]]
+    records: Sequence[dict[str, Any]]
+    text_columns: int = 1
+    folded: bool = False
+
+    @property
+    def entries(self) -> list[list[Entry]]:
+        return [[Entry(cell) if isinstance(cell, str) else cell for cell in row] for row in self.rows]
+
+
+@dataclass(frozen=True)
+class Plot:
+    name: str
+    caption: str
+    draw: Callable[[Figure], None]
+    inches: tuple[float, float] = (6.4, 3.8)
+
+
+@dataclass(frozen=True)
+class Notice:
+    """A paragraph that changes how the figures near it should be read."""
+
+    text: str
+
+
+Block = str | Notice | Table | Plot
+
+
+@dataclass(frozen=True)
+class Section:
+    title: str
+    blocks: Sequence[Block]
+    level: int = 2
+
+
+def one_line(text: str) -> str:
+    """Line breaks, control characters and undecodable bytes in a name become spaces."""
+    return "".join(character if character.isprintable() else " " for character in text)
+
+
+def listing(names: Sequence[str]) -> str:
+    """As in "a, b and c"."""
+    return " and ".join(filter(None, [", ".join(names[:-1]), *names[-1:]]))
+
+
+def lower_is_better(metric: str) -> bool:
+    return metric in ("mae", "cross_entropy")
+
+
+def metric_name(metric: str) -> str:
+    return METRIC_NAMES.get(metric, metric)
+
+
+def metric_heading(metric: str) -> str:
+    return f"{metric_name(metric)} {'↓' if lower_is_better(metric) else '↑'}"
+
+
+def number(metric: str, value: float | None, sign: str = "", scale: float = 1) -> str:
+    """One decimal for a percentage, else three. An MAE whose `scale` is far from 1 gets three digits."""
+    if value is None:
+        return ABSENT
+    style = ".1f" if metric.startswith(("acc", "f1")) else ".3f"
+    if metric == "mae" and not 0.05 <= scale < 1000:
+        style = ".3g"
+    return f"{value:{sign}z{style}}".replace("-", "−")
+
+
+def mean_and_sd(metric: str, mean: float | None, sd: float | None) -> str:
+    parts = [mean] if sd is None else [mean, sd]
+    return " ± ".join(number(metric, part, scale=mean or 1) for part in parts)

@@ -1,0 +1,117 @@
+"""LaTeX. A table needs the packages booktabs and graphicx, and compiles with any engine."""
+
+import unicodedata
+from collections.abc import Sequence
+
+from dlmf.report.document import Block, Entry, Notice, Plot, Section, Table, one_line
+
+ROWS_PER_PAGE = 32
+WRAPPED_LENGTH = 45
+REPLACEMENTS = {
+    **{character: f"\\{character}" for character in "#$%&_{}"},
+    # Braces keep these from being read as options of \\, or from forming ligatures.
+    **{character: f"{{{character}}}" for character in "[]*"},
+    **{character: f"{character}{{}}" for character in "-!?"},
+    **{character: character for character in "ßæÆøØœŒłŁ"},
+    "\\": r"\textbackslash{}",
+    "~": r"\textasciitilde{}",
+    "^": r"\textasciicircum{}",
+    "<": r"\textless{}",
+    ">": r"\textgreater{}",
+    "|": r"\textbar{}",
+    '"': r"\texttt{\char34}",
+    "`": r"\textasciigrave{}",
+    "±": r"\ensuremath{\pm}",
+    "×": r"\ensuremath{\times}",
+    "−": r"\ensuremath{-}",
+    "↑": r"\ensuremath{\uparrow}",
+    "↓": r"\ensuremath{\downarrow}",
+    "–": r"\textendash{}",
+}
+ACCENTS = dict(zip("\u0300\u0301\u0302\u0303\u0307\u0308\u030a\u030c\u0327", "`'^~.\"rvc", strict=True))
+PREAMBLE = r"""\documentclass{article}
+\usepackage[a4paper,margin=2cm]{geometry}
+\usepackage{booktabs,graphicx}
+\setlength{\parindent}{0pt}
+\setlength{\parskip}{1ex}
+\setcounter{secnumdepth}{0}
+\sloppy
+\begin{document}"""
+
+
+def _character(character: str) -> str:
+    if character in REPLACEMENTS or character.isascii():
+        return REPLACEMENTS.get(character, character)
+    letter, *marks = unicodedata.normalize("NFD", character)
+    if letter.isascii() and letter.isalpha() and len(marks) == 1 and marks[0] in ACCENTS:
+        return f"\\{ACCENTS[marks[0]]}{{{letter}}}"
+    # pdfLaTeX stops at a character that it lacks, so only Unicode engines get to see it.
+    return rf"\ifdefined\Umathchar {character}\else{{[U+{ord(character):04X}]}}\fi{{}}"
+
+
+def escape(text: str) -> str:
+    return "".join(map(_character, unicodedata.normalize("NFC", one_line(text))))
+
+
+def _entry(entry: Entry) -> str:
+    text = escape(entry.text)
+    text = rf"\textbf{{{text}}}" if entry.tone in ("best", "supported", "contradicted") else text
+    if entry.quoted is None:
+        return text
+    return (
+        rf"\begin{{tabular}}[t]{{@{{}}r@{{}}}}{text}\\\textit{{paper: {escape(entry.quoted)}}}\end{{tabular}}"
+    )
+
+
+def _tabular(table: Table, rows: Sequence[Sequence[Entry]]) -> str:
+    columns = ""
+    for place in range(len(table.header)):
+        is_long = any(len(row[place].text) > WRAPPED_LENGTH for row in rows)
+        columns += "r" if place >= table.text_columns else "p{6.5cm}" if is_long else "l"
+    lines = [
+        r"\resizebox{\ifdim\width>\linewidth\linewidth\else\width\fi}{!}{%",
+        rf"\begin{{tabular}}{{{columns}}}",
+        r"\toprule",
+        " & ".join(map(escape, table.header)) + r" \\",
+        r"\midrule",
+        *(" & ".join(map(_entry, row)) + r" \\" for row in rows),
+        r"\bottomrule",
+        r"\end{tabular}}",
+    ]
+    return "\n".join(lines)
+
+
+def table_text(table: Table) -> str:
+    """A float, to be \\input into a paper."""
+    caption = rf"\caption{{{escape(table.caption)}}}"
+    return "\n".join(
+        [r"\begin{table}", r"\centering", caption, _tabular(table, table.entries), "\\end{table}\n"]
+    )
+
+
+def _with_caption(caption: str, content: str) -> str:
+    return f"\\begin{{minipage}}{{\\linewidth}}\\small\n{escape(caption)}\n\\begin{{center}}\n{content}\n" + (
+        r"\end{center}\end{minipage}\medskip"
+    )
+
+
+def _block(block: Block) -> str:
+    match block:
+        case Table():
+            rows = block.entries
+            pages = [rows[start : start + ROWS_PER_PAGE] for start in range(0, len(rows), ROWS_PER_PAGE)]
+            return "\n\n".join(_with_caption(block.caption, _tabular(block, page)) for page in pages)
+        case Plot():
+            size = rf"width={min(1, block.inches[0] / 9):.2f}\linewidth,height=0.8\textheight,keepaspectratio"
+            return _with_caption(block.caption, rf"\includegraphics[{size}]{{figures/{block.name}.pdf}}")
+        case Notice():
+            return rf"\textbf{{{escape(block.text)}}}"
+    return escape(block)
+
+
+def document_text(title: str, sections: Sequence[Section]) -> str:
+    parts = [PREAMBLE, rf"{{\LARGE {escape(title)}\par}}"]
+    for section in sections:
+        parts.append(f"\\{'sub' * (section.level - 2)}section{{{escape(section.title)}}}")
+        parts += map(_block, section.blocks)
+    return "\n\n".join([*parts, "\\end{document}\n"])

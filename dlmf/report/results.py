@@ -1,0 +1,156 @@
+"""Finds finished runs, and pools those that differ in their seed alone."""
+
+import logging
+import os
+import re
+from collections.abc import Iterable, Iterator, Sequence
+from contextlib import contextmanager
+from dataclasses import dataclass, field
+from functools import cached_property
+from pathlib import Path
+from typing import Any
+
+import yaml
+
+from dlmf.config import flatten
+from dlmf.errors import DlmfError
+from dlmf.report.published import MODEL_NAMES
+from dlmf.training.folder import Run, read_record, summarise
+from dlmf.training.settings import HARDWARE_SETTINGS
+
+log = logging.getLogger(__name__)
+
+COST_FILES = ("flops.json", "resources.json")
+# One run of these says all that more seeds would.
+DETERMINISTIC = ("constant", "svm")
+SECTION = r"^(model\.fusion|model|trainer)\."
+
+
+@contextmanager
+def reading(path: Path) -> Iterator[None]:
+    """Name the file or folder whose content is not what dlmf wrote."""
+    try:
+        yield
+    except DlmfError:
+        raise
+    except (LookupError, TypeError, ValueError, yaml.YAMLError) as error:
+        raise DlmfError(f"{path} is damaged: {' '.join(repr(error).split())[:200]}") from None
+
+
+@dataclass(eq=False)
+class Result:
+    """One model with one choice of settings on one dataset, and a run per seed.
+
+    Attributes:
+        settings: those of the model, the trainer and the text encoder, by dotted name.
+        dataset, record: the first run's `dataset` settings and run.json.
+        search, trials: the folder and size of the search that chose the settings, if one did.
+    """
+
+    settings: dict[str, Any]
+    dataset: dict[str, Any]
+    record: dict[str, Any]
+    search: Path | None = None
+    trials: int | None = None
+    runs: dict[int, Run] = field(default_factory=dict)
+    label: str = ""
+
+    @property
+    def model(self) -> str:
+        return str(self.settings["model.name"])
+
+    @property
+    def model_name(self) -> str:
+        return MODEL_NAMES.get(self.model, self.model)
+
+    @property
+    def covers_seeds(self) -> bool:
+        return len(self.runs) > 1 or self.model in DETERMINISTIC
+
+    @cached_property
+    def _summary(self) -> tuple[dict[str, Any], dict[str, Any]]:
+        metrics = []
+        for run in self.runs.values():
+            with reading(run.folder / "metrics.json"):
+                metrics.append({split: dict(run.metrics[split]) for split in ("valid", "test")})
+        return summarise(metrics)
+
+    def score(self, metric: str, split: str = "test") -> tuple[float | None, float | None]:
+        """The mean and the sd over seeds."""
+        means, spreads = self._summary
+        return means[split].get(metric), spreads[split].get(metric)
+
+
+@dataclass
+class Found:
+    results: list[Result] = field(default_factory=list)
+    unfinished: list[Path] = field(default_factory=list)
+    costs: dict[str, Path] = field(default_factory=dict)
+
+
+def _walk(root: Path, seen: set[Path]) -> Iterator[tuple[Path, list[str]]]:
+    """Each folder once, with its files. Hidden folders, and those inside a run or a search, are skipped."""
+    if not root.is_dir():
+        raise DlmfError(f"{root} is not a folder; runs= takes the folder of a run, of a sweep, or of many")
+    for name, folders, files in os.walk(root, followlinks=True):
+        is_new = Path(name).resolve() not in seen
+        seen.add(Path(name).resolve())
+        descend = is_new and not {"run.json", "sweep.json"} & set(files)
+        folders[:] = sorted(folder for folder in folders if descend and not folder.startswith("."))
+        if is_new:
+            yield Path(name), files
+
+
+def _deciding_settings(config: dict[str, Any]) -> dict[str, Any]:
+    model = {key: value for key, value in config["model"].items() if key != "search_space"}
+    trainer = {key: value for key, value in config["trainer"].items() if key not in HARDWARE_SETTINGS}
+    text_encoder = config.get("text_encoder", {"name": "none"})
+    return flatten({"model": model, "trainer": trainer, "text_encoder": text_encoder})
+
+
+def _pool(pooled: dict[str, Result], run: Run, search: Path | None = None, trials: int | None = None) -> None:
+    with reading(run.folder):
+        config, record = run.config, run.record
+        result = Result(_deciding_settings(config), config["dataset"], record, search, trials)
+        key = repr([record["data"]["hash"], record["task"]["name"], search, sorted(result.settings.items())])
+        # A repeat is no new evidence, and would shrink the spread.
+        first = pooled.setdefault(key, result).runs.setdefault(record["seed"], run)
+    if first is not run:
+        log.warning("%s repeats %s, with the same seed, and is left out", run.folder, first.folder)
+
+
+def find_results(roots: Iterable[Path]) -> Found:
+    found, seen = Found(), set[Path]()
+    pooled: dict[str, Result] = {}
+    for folder, files in (entry for root in roots for entry in _walk(root, seen)):
+        found.costs |= {name: folder / name for name in COST_FILES if name in files}
+        if {"run.json", "sweep.json"} & set(files) and not Run(folder).finished:
+            found.unfinished.append(folder)
+        elif "sweep.json" in files:
+            with reading(folder / "sweep.json"):
+                record = read_record(folder / "sweep.json")
+                for seed in record["final_seeds"]:
+                    _pool(pooled, Run(folder / "final" / f"seed_{seed}"), folder, int(record["trials"]))
+        elif "run.json" in files:
+            _pool(pooled, Run(folder))
+    found.results = list(pooled.values())
+    return found
+
+
+def label_results(results: Sequence[Result]) -> None:
+    """Name each by its model and, among results of one model, by what sets it apart."""
+    for result in results:
+        rivals = [other for other in results if other.model == result.model]
+        searches = [str(other.search.absolute()) for other in rivals if other.search]
+        if result.search and len(searches) > 1:
+            details = [os.path.relpath(result.search, os.path.commonpath(searches))]
+        elif result.search:
+            details = []
+        else:
+            plain = [other for other in rivals if not other.search]
+            details = [
+                f"{re.sub(SECTION, '', key)}={value}"
+                for key, value in result.settings.items()
+                if any(other.settings.get(key) != value for other in plain)
+            ] or ["no search"] * bool(searches)
+        result.label = result.model_name + (f" ({', '.join(details)})" if details else "")

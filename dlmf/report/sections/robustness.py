@@ -1,0 +1,91 @@
+"""Scores on damaged test data, for the runs that hold a robustness.csv."""
+
+from collections.abc import Iterator
+
+import pandas as pd
+from matplotlib.figure import Figure
+
+from dlmf.report.document import (
+    ABSENT,
+    Block,
+    Plot,
+    Table,
+    mean_and_sd,
+    metric_heading,
+    metric_name,
+    one_line,
+)
+from dlmf.report.results import Result, reading
+from dlmf.report.study import Study
+
+FILE = "robustness.csv"
+PERTURBATIONS = {"missing": "missing modality", "dropped_steps": "share of steps dropped", "noise": "noise"}
+INTACT = ("none", "")
+
+
+def _summarise(result: Result, metrics: list[str]) -> pd.DataFrame | None:
+    """mean, std and count by (metric, perturbation, level). Intact scores come from the same seeds."""
+    tables = []
+    for run in result.runs.values():
+        if (run.folder / FILE).exists():
+            with reading(run.folder / FILE):
+                table = pd.read_csv(run.folder / FILE, dtype=str, keep_default_na=False)
+                table = table[["perturbation", "level", "metric"]].assign(value=pd.to_numeric(table["value"]))
+            intact = [(*INTACT, metric, run.metrics["test"].get(metric)) for metric in metrics]
+            tables += [pd.DataFrame(intact, columns=table.columns).astype({"value": float}), table]
+    if not tables:
+        return None
+    grouped = pd.concat(tables).groupby(["metric", "perturbation", "level"], sort=False)
+    return grouped["value"].agg(["mean", "std", "count"])
+
+
+def _plot(study: Study, scores: dict[str, pd.DataFrame], cases: list[tuple[str, str]], caption: str) -> Plot:
+    kinds = list(dict.fromkeys(kind for kind, _ in cases[1:]))
+
+    def draw(figure: Figure) -> None:
+        for kind, axes in zip(
+            kinds, figure.subplots(1, len(kinds), sharey=True, squeeze=False)[0], strict=True
+        ):
+            shown = [INTACT, *(case for case in cases if case[0] == kind)]
+            handles = []
+            for place, table in enumerate(scores.values()):
+                points = table.reindex(shown)
+                shift = 0.5 * (place + 0.5) / len(scores) - 0.25
+                places = [position + shift for position in range(len(shown))]
+                style = "os^v"[place % 4] + ("" if kind == "missing" else "-")
+                handles.append(axes.errorbar(places, points["mean"], points["std"], fmt=style, markersize=4))
+            handles.append(axes.axhline(study.floor["test"][study.main_metric], color="grey", linestyle="--"))
+            axes.set_xticks(range(len(shown)), [one_line(level) or "none" for _, level in shown])
+            axes.set_xlabel(one_line(PERTURBATIONS.get(kind, kind)))
+        figure.axes[0].set_ylabel(f"test {metric_heading(study.main_metric)}")
+        figure.legend(handles, [*map(one_line, scores), "constant"], loc="outside right upper")
+
+    return Plot(f"{study.slug}_robustness", caption, draw, (2.5 + 2.6 * len(kinds), 3.6))
+
+
+def robustness_blocks(study: Study) -> Iterator[Block]:
+    metric = study.main_metric
+    found = {result.label: _summarise(result, study.metrics) for result in study.rows}
+    summaries = {label: summary for label, summary in found.items() if summary is not None}
+    scores = {label: summary.loc[metric] for label, summary in summaries.items()}
+    cases = list(dict.fromkeys(case for table in scores.values() for case in table.index))
+    if len(cases) < 2:
+        return
+
+    def cell(table: pd.DataFrame, case: tuple[str, str]) -> str:
+        if case not in table.index:
+            return ABSENT
+        mean, sd, count = table.loc[[case]].iloc[0]
+        return mean_and_sd(metric, mean, sd if count > 1 else None)
+
+    caption = f"{study.title}: test {metric_name(metric)} on damaged data, mean ± sd over seeds."
+    yield _plot(study, scores, cases, caption)
+    header = ["Model", "Intact", *(f"{kind.replace('_', ' ')} {level}" for kind, level in cases[1:])]
+    rows = [["Constant", *[mean_and_sd(metric, study.floor["test"][metric], None)] * len(cases)]]
+    rows += [[label, *(cell(table, case) for case in cases)] for label, table in scores.items()]
+    records = [
+        {"data": study.title, "model": label, **record}
+        for label, summary in summaries.items()
+        for record in summary.rename(columns={"std": "sd", "count": "seeds"}).reset_index().to_dict("records")
+    ]
+    yield Table(f"{study.slug}_robustness", caption, header, rows, records)
