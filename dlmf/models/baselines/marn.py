@@ -9,6 +9,7 @@ from dlmf.errors import require_positive_integers
 from dlmf.fusion.steps import front_places, move_steps, zero_padding
 from dlmf.models.base import Model, Output
 from dlmf.models.baselines.parts import (
+    SequenceDropout,
     block_mask,
     dropout_layers,
     hidden_sizes,
@@ -49,7 +50,7 @@ class MARN(Model):
         require_positive_integers(attentions=attentions, memory=memory)
         sizes = hidden_sizes(hidden, dims)
         self.names, self.units, self.memory = list(dims), sum(sizes), memory
-        self.dropouts = dropout_layers(dropout, dims)
+        self.dropouts = dropout_layers(dropout, dims, SequenceDropout)
         self.inputs = nn.ModuleList(
             nn.Linear(dim, 4 * size) for dim, size in zip(dims.values(), sizes, strict=True)
         )

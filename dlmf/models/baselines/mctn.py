@@ -9,7 +9,7 @@ from torch import Tensor, nn
 from dlmf.errors import DlmfError, require_positive_integers
 from dlmf.fusion.steps import mask_scores, masked_mean, zero_padding
 from dlmf.models.base import Model, Output
-from dlmf.models.baselines.parts import BidirectionalLSTM, common_length
+from dlmf.models.baselines.parts import BidirectionalLSTM, SequenceDropout, common_length
 from dlmf.models.encoders import check_dropout
 from dlmf.models.lstm import MaskedLSTM
 
@@ -78,7 +78,7 @@ class MCTN(Model):
         self.source, *others = sorted(dims, key=lambda name: name != "text")
         self.target, *self.further = others or [self.source]
 
-        self.dropout = nn.Dropout(check_dropout(source_dropout))
+        self.dropout = SequenceDropout(check_dropout(source_dropout))
         self.from_source = nn.Linear(dims[self.source], width)
         self.to_source = nn.Linear(width, dims[self.source])
         self.from_target = nn.Linear(dims[self.target], width)
@@ -95,7 +95,7 @@ class MCTN(Model):
 
     def forward(self, features: Mapping[str, Tensor], masks: Mapping[str, Tensor]) -> Output:
         mask = masks[self.source]
-        first = self.encoder(self.from_source(self.dropout(features[self.source])), mask)
+        first = self.encoder(self.from_source(self.dropout(zero_padding(features[self.source], mask))), mask)
         last = self.second_encoder(first, mask) if self.further else first
         states = self.reader(last, mask)
         prediction = self.head(attend(self.salience(states).mT, states, mask).squeeze(1))
@@ -110,7 +110,9 @@ class MCTN(Model):
         mask = masks[self.source]
 
         def error(translation: Tensor, name: str) -> Tensor:
-            return translation_error(translation, mask, features[name], masks[name])
+            return translation_error(
+                translation, mask, zero_padding(features[name], masks[name]), masks[name]
+            )
 
         there = self.to_target(self.decoder(first, mask))
         back = self.to_source(self.decoder(self.encoder(self.from_target(there), mask), mask))

@@ -9,7 +9,14 @@ from torch import Tensor, nn
 from dlmf.errors import DlmfError
 from dlmf.fusion.steps import zero_padding
 from dlmf.models.base import Model, Output
-from dlmf.models.baselines.parts import block_mask, dropout_layers, hidden_sizes, last_real, real_moments
+from dlmf.models.baselines.parts import (
+    SequenceDropout,
+    block_mask,
+    dropout_layers,
+    hidden_sizes,
+    last_real,
+    real_moments,
+)
 from dlmf.models.lstm import MaskedLSTM
 
 
@@ -59,7 +66,7 @@ class MVLSTM(Model):
                 raise DlmfError(f"{name} must be a number from 0 to 1, not {share!r}")
         self.names = list(dims)
         sizes = hidden_sizes(hidden, dims)
-        self.dropouts = dropout_layers(dropout, dims)
+        self.dropouts = dropout_layers(dropout, dims, SequenceDropout)
         self.cells = MultiViewLSTM(list(dims.values()), sizes, own_share, other_share)
         self.head = nn.Linear(sum(sizes), out_dim)
 

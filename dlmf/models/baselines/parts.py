@@ -18,8 +18,17 @@ def hidden_sizes(hidden: int | Mapping[str, int], names: Iterable[str]) -> list[
     return list(sizes.values())
 
 
-def dropout_layers(dropout: float | Mapping[str, float], names: Iterable[str]) -> nn.ModuleList:
-    return nn.ModuleList(nn.Dropout(check_dropout(for_modality(dropout, name))) for name in names)
+class SequenceDropout(nn.Dropout):
+    """Drops the same features at every step of a sample. Drawing them per step took a fifth of the time."""
+
+    def forward(self, steps: Tensor) -> Tensor:
+        return steps * super().forward(torch.ones_like(steps[:, :1])) if self.training else steps
+
+
+def dropout_layers(
+    dropout: float | Mapping[str, float], names: Iterable[str], kind: type[nn.Dropout] = nn.Dropout
+) -> nn.ModuleList:
+    return nn.ModuleList(kind(check_dropout(for_modality(dropout, name))) for name in names)
 
 
 def two_layers(dim: int, hidden: int, out_dim: int) -> nn.Sequential:

@@ -1,0 +1,186 @@
+"""What every baseline promises."""
+
+import numpy as np
+import pytest
+import torch
+from hypothesis import given, settings
+from hypothesis import strategies as st
+
+import dlmf
+from dlmf.config import compose, flatten
+from dlmf.data.loading import load_dataset
+from dlmf.errors import DlmfError
+from dlmf.models import DirectModel
+from dlmf.training.predictor import Predictor
+
+NEURAL = ["df", "mv_lstm", "bc_lstm", "marn", "mctn"]
+ALL = ["svm", *NEURAL]
+DIMS = {"text": 5, "audio": 3, "video": 4}
+ONE_STEP_AUDIO = {"text": 6, "audio": 1, "video": 6}
+ODD_DIMS = {"eeg.alpha": 2, "keys": 3, "gaze": 1, "training": 2}
+
+
+@pytest.fixture(scope="module")
+def ready(build, draw):
+    def ready(name, dims=DIMS):
+        model = build(name, dims)
+        if isinstance(model, DirectModel):
+            model.fit(*draw(dims, leading=(20,)), torch.randn(20, 2), classify=False)
+        return model
+
+    return ready
+
+
+def alone(features, masks, row):
+    """One sample, with the steps that no sequence uses cut out, as a batch of one would arrive."""
+    keep = torch.stack([mask[row] for mask in masks.values() if mask.shape[1] > 1]).any(0)
+    keep[0] |= not keep.any()
+    return [
+        {
+            name: values[[row]][:, keep if values.shape[1] > 1 else slice(None)]
+            for name, values in part.items()
+        }
+        for part in (features, masks)
+    ]
+
+
+@pytest.mark.parametrize("name", ALL)
+@settings(max_examples=10)
+@given(seed=st.integers(0, 1000), one_step=st.sets(st.sampled_from(list(DIMS)), max_size=2))
+def test_a_prediction_depends_on_neither_padding_nor_the_batch(name, ready, draw, seed, one_step):
+    model = ready(name)
+    features, masks = draw(DIMS, {modality: 1 if modality in one_step else 6 for modality in DIMS}, seed=seed)
+    for modality, mask in masks.items():
+        # Sample 0 has one real step, 1 has only its one-step modalities, and 2 has nothing.
+        mask[0] = torch.arange(mask.shape[1]) == mask.shape[1] // 2
+        mask[1], mask[2] = modality in one_step, False
+        features[modality][~mask] = torch.nan
+    together = model(features, masks).prediction
+    apart = torch.cat([model(*alone(features, masks, row)).prediction for row in range(5)])
+    assert together.isfinite().all()
+    torch.testing.assert_close(together, apart)
+
+
+@pytest.mark.parametrize("name", NEURAL)
+@pytest.mark.parametrize("dims", [DIMS, ODD_DIMS, {"audio": 3, "video": 4}, {"audio": 3}], ids=len)
+def test_every_parameter_gets_a_gradient(name, dims, build, draw):
+    model = build(name, dims).train()
+    prediction, auxiliary_loss = model(*draw(dims))
+    (prediction.square().sum() + (0 if auxiliary_loss is None else auxiliary_loss)).backward()
+    assert prediction.shape == (5, 2)
+    assert [
+        key for key, value in model.named_parameters() if value.grad is None or not value.grad.any()
+    ] == []
+
+
+@pytest.mark.parametrize("name", NEURAL)
+@pytest.mark.parametrize("empty", [["text"], ["audio"], list(DIMS)], ids="+".join)
+def test_a_modality_that_the_whole_batch_lacks_keeps_gradients_finite(name, empty, build, draw):
+    model, (features, masks) = build(name, DIMS).train(), draw(DIMS)
+    for modality in empty:
+        features[modality][:], masks[modality][:] = 0, False
+    prediction, auxiliary_loss = model(features, masks)
+    (prediction.sum() + (0 if auxiliary_loss is None else auxiliary_loss)).backward()
+    assert all(parameter.grad.isfinite().all() for parameter in model.parameters())
+
+
+@pytest.mark.parametrize(("name", "leading"), [*((name, (5,)) for name in ALL), ("bc_lstm", (2, 3))])
+def test_no_value_is_read_back_off_the_cpu(name, leading, ready, draw):
+    model = ready(name).train().to("meta")
+    inputs = [{key: value.to("meta") for key, value in part.items()} for part in draw(DIMS, 2, leading)]
+    assert model(*inputs).prediction.shape == (*leading, 2)
+
+
+@pytest.mark.parametrize("name", ["mv_lstm", "bc_lstm", "mctn"])
+def test_the_fixed_shape_path_agrees_with_the_cpu_one(name, build, draw, monkeypatch):
+    model, inputs = build(name, DIMS), draw(DIMS, ONE_STEP_AUDIO)
+    expected = model(*inputs).prediction
+    monkeypatch.setattr(torch.compiler, "is_exporting", lambda: True)
+    torch.testing.assert_close(model(*inputs).prediction, expected)
+
+
+@pytest.mark.parametrize("name", ["mv_lstm", "marn", "mctn"])
+def test_unequal_lengths_are_refused_where_steps_must_align(name, build, draw):
+    with pytest.raises(DlmfError, match=r"aligned step by step.*text has 6.*video has 4"):
+        build(name, DIMS).train()(*draw(DIMS, {"text": 6, "audio": 1, "video": 4}))
+
+
+@pytest.mark.parametrize(
+    ("name", "setting", "value"),
+    [
+        ("svm", "cost", 0),
+        ("svm", "epsilon", -1),
+        ("svm", "relative_gamma", "scale"),
+        ("df", "hidden", 0),
+        ("df", "dropout", 1),
+        ("mv_lstm", "own_share", 1.5),
+        ("bc_lstm", "joint_hidden", 2.5),
+        ("marn", "attentions", 0),
+        ("mctn", "translation_weight", -1),
+    ],
+)
+def test_a_bad_setting_is_named(name, setting, value, build):
+    with pytest.raises(DlmfError, match=setting):
+        build(name, DIMS, **{setting: value})
+
+
+@pytest.mark.parametrize("name", ALL)
+def test_the_search_space_holds_the_defaults_and_valid_choices(name, build):
+    model = compose("train", [f"model={name}"])["model"]
+    for setting, choices in flatten(model["search_space"]["model"]).items():
+        assert model[setting] in choices
+        for choice in choices:
+            build(name, DIMS, **{setting: choice})
+
+
+@pytest.mark.parametrize("name", ALL)
+def test_it_runs_on_the_demo(name, tmp_path):
+    run = dlmf.train("demo", model=name, max_epochs=1, folder=tmp_path)
+    assert run.metrics["test"]["mae"] < 1.1 * run.record["floor"]["test"]["mae"]
+
+
+def planted(samples, seed):
+    """The label is a mean over time of the text, which MCTN needs, plus a little of the one-step audio."""
+    random = np.random.default_rng(seed)
+    text, audio = random.normal(size=(samples, 4, 3)), random.normal(size=(samples, 1, 2))
+    groups = [f"{seed}_{row // 5}" for row in range(samples)]
+    return {
+        "text": text,
+        "audio": audio,
+        "labels": text[:, :, 0].sum(1) + 0.3 * audio[:, 0, 0],
+        "groups": groups,
+    }
+
+
+@pytest.mark.parametrize(
+    ("name", "grouped", "task"),
+    [
+        *((name, False, "regression") for name in ALL),
+        ("bc_lstm", True, "regression"),
+        ("bc_lstm", True, "classification"),
+        ("svm", False, "classification"),
+    ],
+)
+def test_it_learns_a_planted_signal_and_its_checkpoint_predicts_the_same(name, grouped, task, tmp_path):
+    data = {"train": planted(300, 0), "valid": planted(50, 1), "test": planted(100, 2)}
+    for split in data.values():
+        if not grouped:
+            del split["groups"]
+        if task == "classification":
+            split["labels"] = np.digitize(split["labels"], [-1, 1])
+    quick = {"max_epochs": 10, "learning_rate": 0.01, "source_dropout" if name == "mctn" else "dropout": 0.0}
+    run = dlmf.train(data, model=name, task=task, folder=tmp_path, **({} if name == "svm" else quick))
+    loss = "mae" if task == "regression" else "cross_entropy"
+    assert run.metrics["test"][loss] < 0.5 * run.record["floor"]["test"][loss]
+    assert run.record["batched_by"] == ("group" if grouped else "sample")
+
+    predictor, test = Predictor.load(run.checkpoint), load_dataset("custom", path=data).splits["test"]
+    restored = predictor.task.evaluate(predictor.task.read_labels(test.labels), predictor.outputs(test))
+    assert restored[loss] == pytest.approx(run.metrics["test"][loss])
+
+
+@pytest.mark.parametrize("name", ALL)
+def test_it_beats_the_constant_on_mosi(name, real_data, tmp_path):
+    path = real_data / "arrays/mosi_text_audio.h5"
+    run = dlmf.train(path, dataset="mosi", model=name, max_epochs=4 if name == "df" else 2, folder=tmp_path)
+    assert run.metrics["valid"]["mae"] < 0.9 * run.record["floor"]["valid"]["mae"]
