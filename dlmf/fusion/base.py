@@ -35,7 +35,7 @@ class Fusion(nn.Module, ABC):
         """K without its bias, (batch, heads or 1, out_dim), from the output of `prepare`."""
 
     def attention(self, steps: list[Tensor], masks: list[Tensor]) -> list[Tensor] | None:
-        """For `dlmf explain`: each modality's step weights, (batch, t_m), summing to one. None without any."""
+        """For `dlmf explain`: each modality's step weights, (batch, t_m), summing to one, or None."""
         return None
 
     def forward(self, features: Mapping[str, Tensor], masks: Mapping[str, Tensor] | None = None) -> Tensor:
