@@ -1,9 +1,13 @@
 """Encoders keep every step: (batch, steps, dim) and its mask give (batch, steps, hidden)."""
 
+import torch
 from torch import Tensor, nn
 
 from dlmf.errors import DlmfError, require_positive_integers
 from dlmf.models.lstm import MaskedLSTM
+
+# From this width, a text encoder's for one, a CPU saves time by keeping the padding out of the first layer.
+WIDE = 384
 
 
 class LSTMEncoder(nn.Module):
@@ -24,7 +28,12 @@ class FeedForwardEncoder(nn.Module):
         )
 
     def forward(self, steps: Tensor, mask: Tensor) -> Tensor:
-        return self.layers(steps)
+        if steps.shape[-1] < WIDE or not steps.is_cpu or torch.compiler.is_exporting():
+            return self.layers(steps)
+        real = mask.flatten().nonzero().squeeze(1)
+        hidden = self.layers[0](steps.flatten(0, 1).index_select(0, real))
+        hidden = hidden.new_zeros(mask.numel(), hidden.shape[1]).index_copy(0, real, hidden)
+        return self.layers[1:](hidden.unflatten(0, mask.shape))
 
 
 ENCODERS = {"lstm": LSTMEncoder, "feed_forward": FeedForwardEncoder}
