@@ -1,8 +1,9 @@
 """Times dlmf.coupled beside TensorLy on NumPy, in float64 on equal threads, and prints a Markdown table.
 
 "Default" rows call both libraries with no options, so ours run 10 starts and TensorLy's one. In "same error"
-rows ours run one start. TensorLy gets six (its SVD and five random ones), is stopped at the first sweep that
-reaches our error, and is charged only for the fastest. Times are CPU time, the least of up to three runs.
+rows ours run one start, to a tolerance of 1e-4. TensorLy gets six (its SVD and five random ones), is
+stopped at the first sweep within 1e-4 of our error, and is charged only for the fastest. Times are CPU
+time, the least of up to three runs.
 """
 
 import argparse
@@ -81,7 +82,7 @@ def one_tensor(shape: tuple[int, ...], rank: int, random: np.random.Generator) -
     seconds, (model, errors) = timed(lambda: parafac(y, rank, return_errors=True), repeats=1)
     row(f"{case}: default", (seconds, error([y], [model])), ours)
 
-    seconds, fit = timed(lambda: coupled_cp(y, rank, starts=1))
+    seconds, fit = timed(lambda: coupled_cp(y, rank, starts=1, tolerance=SAME))
     ours = seconds, error([y], fit.cp_tensors)
     runs = []
     for init, seed in [("svd", 0), *(("random", seed) for seed in range(5))]:
@@ -104,7 +105,7 @@ def tensor_and_matrix(random: np.random.Generator, rank: int = 10) -> None:
     seconds, models = timed(lambda: cmtf(*data, rank), repeats=1)
     row(f"100³ with 100 × 50, rank {rank}: default", (seconds, error(data, models)), ours)
 
-    seconds, fit = timed(partial(fit_ours, starts=1))
+    seconds, fit = timed(partial(fit_ours, starts=1, tolerance=SAME))
     ours = seconds, error(data, fit.cp_tensors)
     runs, energy = [], sum(np.sum(y**2) for y in data)
     for init, seed in [("svd", 0), *(("random", seed) for seed in range(5))]:

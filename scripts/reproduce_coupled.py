@@ -197,7 +197,7 @@ def gamma(random: np.random.Generator, runs: int = 100) -> Conditions:
 
 
 def joint_compression(random: np.random.Generator, runs: int = 10, rows: int = 150) -> Conditions:
-    """Two exactly coupled tensors. A factor's error is the squared sine of its columns' angle to the truth."""
+    """Two exactly coupled tensors. A factor's error is the squared sine of its angle to the truth."""
     noise, size = (10.0, 0.1), 2 * RANK
 
     def fit(data: list[Array], compress: int | None = None) -> list[Array]:

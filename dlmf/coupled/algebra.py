@@ -16,7 +16,7 @@ Key = tuple[int, int]  # (dataset, mode)
 Factors = dict[Key, Tensor]
 
 TINY = 1e-150
-SLAB_ENTRIES = 2**19
+SLAB_ENTRIES = 2**17
 
 
 def factors_of(factors: Factors, dataset: int) -> list[Tensor]:

@@ -91,10 +91,10 @@ class Dataset:
         matrix = self.values.view(len(self.values), left.shape[1], -1)
         total = self.energy.new_zeros(len(left))
         for rows in slabs(matrix, len(left)):
-            squares = torch.bmm(left[:, rows], right).sub_(matrix[:, rows]).square_()
+            residual = torch.bmm(left[:, rows], right).sub_(matrix[:, rows])
             if self.mask is not None:
-                squares.mul_(self.mask.view_as(matrix)[:, rows])
-            total += squares.sum((1, 2))
+                residual.mul_(self.mask.view_as(matrix)[:, rows].sqrt())
+            total += torch.linalg.vector_norm(residual.double(), dim=(1, 2)).square()
         return total
 
 

@@ -72,7 +72,12 @@ class SoloFits:
 @torch.inference_mode()
 def fit(model: Model, variances: Sequence[Variance], effort: Effort) -> Solution:
     """Minimise the model's objective. A variance of None is estimated, once, from the dataset's own fit."""
-    solos = {index: _fit_alone(model.alone(index), index, effort) for index in model.datasets}
+    solos = {
+        index: _fit_alone(
+            model.alone(index), index, effort, only_a_start=bool(model.links) and variance is not None
+        )
+        for index, variance in zip(model.datasets, variances, strict=True)
+    }
     known = [
         _estimate_variance(model, index, solos[index].best) if variance is None else variance * dataset.weight
         for (index, dataset), variance in zip(model.datasets.items(), variances, strict=True)
@@ -118,7 +123,9 @@ def _pinned(model: Model, factors: Factors) -> Factors:
     return model.feasible(factors) if model.pin_scale and not isinstance(model, Tweedie) else factors
 
 
-def _fit_alone(model: Model, index: int, effort: Effort, screen: bool = True) -> SoloFits:
+def _fit_alone(
+    model: Model, index: int, effort: Effort, screen: bool = True, only_a_start: bool = False
+) -> SoloFits:
     dataset = model.datasets[index]
     count, guess, agreement = effort.starts or STARTS, None, torch.ones_like(dataset.energy)
     unconstrained = dataset.mask is None and not dataset.nonnegative
@@ -128,6 +135,7 @@ def _fit_alone(model: Model, index: int, effort: Effort, screen: bool = True) ->
         guess, screening_agreement = _screen(dataset, index, effort)
         if unconstrained:
             count, agreement = 1, screening_agreement
+            effort = replace(effort, max_iterations=1) if only_a_start else effort
         else:
             count = effort.starts or LARGE_CONSTRAINED_STARTS
 

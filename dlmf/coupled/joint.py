@@ -20,11 +20,7 @@ from dlmf.coupled.couplings import Link, has_second_map
 from dlmf.coupled.gaps import JITTER, GapSystem, Term
 from dlmf.coupled.normal_equations import NormalEquations
 
-DAMPING = 1e-7
 EXACT_GAP = 1e-4  # relative; a wider gap means that an exact coupling is not met
-ACTIVE_SET_ROUNDS = 25
-GAUSS_NEWTON_STEPS = 3
-FEWEST_ROWS_TO_REDUCE = 200
 
 
 class ScaleConstraints(NamedTuple):
@@ -56,31 +52,6 @@ def coupling_term(link: Link, factors: Factors, pin_scale: bool) -> Tensor:
     term = (gap.square() / link.variance.masked_fill(exact, torch.inf)).sum((1, 2))
     broken = (gap * exact).square().sum((1, 2)) > EXACT_GAP**2 * first.square().sum((1, 2))
     return term.masked_fill(broken, torch.inf)
-
-
-def solve_jointly(
-    links: Sequence[Link],
-    equations: Mapping[Key, NormalEquations],
-    factors: Factors,
-    pin_scale: bool,
-    nonnegative: Sequence[Key],
-) -> Factors:
-    """The best values of one group of linked factors. The equations must carry their datasets' weights."""
-    factors, basis = {key: factors[key] for key in equations}, None
-    rows_alike = all(link.treats_rows_alike for link in links) and not nonnegative
-    rows_alike = rows_alike and all(its.gram.shape[1] == 1 for its in equations.values())
-    if rows_alike and not pin_scale and links[0].rows >= FEWEST_ROWS_TO_REDUCE:
-        # The solution then lies in the span of the factors and targets, which is far smaller than the rows.
-        spanning = torch.cat([*factors.values(), *(its.target for its in equations.values())], dim=1)
-        basis = torch.linalg.qr(spanning.mT).Q
-        factors = {key: factor @ basis for key, factor in factors.items()}
-        equations = {key: NormalEquations(its.gram, its.target @ basis) for key, its in equations.items()}
-    for _ in range(GAUSS_NEWTON_STEPS):
-        update = JointUpdate(links, equations, factors, pin_scale)
-        factors = update.solve(nonnegative)
-        if all(term.radial is None for term in update.terms):
-            break  # nothing was linearised, so the step was exact
-    return factors if basis is None else {key: factor @ basis.mT for key, factor in factors.items()}
 
 
 class JointUpdate:
@@ -126,31 +97,16 @@ class JointUpdate:
                 constraints.append(ScaleConstraints(side.key, components, normals, cases))
         return constraints
 
-    def solve(self, nonnegative: Sequence[Key]) -> Factors:
-        """The minimiser. Nonnegative factors take a few rounds of guessing which entries are zero."""
-        free = {key: self.current[key] > 0 for key in nonnegative}
-        for _ in range(ACTIVE_SET_ROUNDS):
-            solution, downhill = self._solve_with_zeros(free)
-            settled = True
-            for key, was_free in free.items():
-                negative = solution[key] < -1e-10 * row_norms(solution[key])
-                rising = downhill[key] > 1e-10 * row_norms(self.equations[key].target)
-                free[key] = torch.where(was_free, ~negative, rising)
-                settled = settled and free[key].equal(was_free)
-            if settled:
-                break
-        return solution | {key: solution[key].clamp(min=0) for key in nonnegative}
+    def solve(self, start: Factors, inverses: Factors, extra_forces: Factors) -> tuple[Factors, Factors]:
+        """The minimiser, found as a step from `start`, and the force that the step answers: G × step.
 
-    def _solve_with_zeros(self, free: Mapping[Key, Tensor]) -> tuple[Factors, Factors]:
-        """The minimiser with the entries outside `free` at zero, and minus half the Lagrangian's gradient."""
-        start = {key: x * free[key] if key in free else x for key, x in self.current.items()}
-        inverses = {key: self.equations[key].inverse(DAMPING, free.get(key)) for key in start}
-
+        `inverses` holds each G⁻¹. Changing it, and adding forces, is how entries are kept nonnegative.
+        """
         # The step is linear in the forces, (lanes, cases, rank, rows). Case 0 is the pull of the data; each
         # scale constraint adds a case, whose strength is found afterwards.
         forces = {key: x.new_zeros(len(x), self.cases, *x.shape[1:]) for key, x in start.items()}
         for key, x in start.items():
-            forces[key][:, 0] = self.equations[key].downhill(x)
+            forces[key][:, 0] = self.equations[key].downhill(x) + extra_forces.get(key, 0)
         for key, components, normals, cases in self.constraints:
             forces[key][:, cases, components] = normals
 
@@ -164,12 +120,7 @@ class JointUpdate:
 
         strengths = self._strengths(start, steps, uncoupled)
         solution = {key: x + (strengths * steps[key]).sum(1) for key, x in start.items()}
-        downhill = {
-            key: (strengths * forces[key]).sum(1)
-            - times_rows(self.equations[key].gram, solution[key] - start[key])
-            for key in free
-        }
-        return solution, downhill
+        return solution, {key: (strengths * forces[key]).sum(1) for key in start}
 
     def _strengths(self, start: Factors, steps: Factors, uncoupled: Factors) -> Tensor:
         """The mix of cases, (lanes, cases, 1, 1), that meets the scale constraints. Case 0 counts once."""

@@ -8,7 +8,8 @@ from torch import Tensor
 from dlmf.coupled.algebra import Factors, Key, factors_of, row_norms, signs
 from dlmf.coupled.couplings import Link, linked_groups
 from dlmf.coupled.data import Dataset
-from dlmf.coupled.joint import coupling_term, solve_jointly
+from dlmf.coupled.joint import coupling_term
+from dlmf.coupled.joint_solvers import solve_jointly
 from dlmf.coupled.model import Model, Sweep
 from dlmf.coupled.normal_equations import EquationBuilder, NormalEquations
 

@@ -46,14 +46,8 @@ class NormalEquations:
             diagonal = diagonal.mean(1, keepdim=True)
         return self.gram + torch.diag_embed((damping * diagonal).masked_fill(diagonal == 0, 1.0))
 
-    def inverse(self, damping: float, free: Tensor | None = None) -> Tensor:
-        """G⁻¹. With `free`, (lanes, rank, rows), it is zero wherever an entry is not free."""
-        gram = self.damped_gram(damping)
-        if free is None:
-            return torch.linalg.inv_ex(gram).inverse
-        both_free = free.mT.unsqueeze(-1) & free.mT.unsqueeze(-2)
-        identity = torch.eye(gram.shape[-1], dtype=gram.dtype, device=gram.device)
-        return torch.linalg.inv_ex(torch.where(both_free, gram, identity)).inverse * both_free
+    def inverse(self, damping: float) -> Tensor:
+        return torch.linalg.inv_ex(self.damped_gram(damping)).inverse
 
     def improve(self, factor: Tensor, nonnegative: bool, damping: float) -> Tensor:
         """The least-squares factor, or a nonnegative one that is no worse than `factor` (HALS)."""

@@ -149,13 +149,12 @@ def warn_of_trouble(fit: CoupledFit) -> None:
     for name, flags in zip(fit.names, fit.degenerate.T, strict=True):
         if flags.any():
             logger.warning(
-                f"The fit of dataset {name} is degenerate{where(flags)}: components cancel each other or grow "
-                "where values are missing. Try a lower rank, nonnegativity or shrink_missing."
+                f"The fit of dataset {name} is degenerate{where(flags)}: components cancel each other, "
+                "or grow where values are missing. Try a lower rank, nonnegativity or shrink_missing."
             )
     if not fit.converged.all():
-        logger.warning(
-            f"The fit did not converge{where(~fit.converged)}. Try more max_iterations, a lower rank or float64."
-        )
+        advice = "Try more max_iterations, a lower rank or float64."
+        logger.warning(f"The fit did not converge{where(~fit.converged)}. {advice}")
 
 
 def _converter(like: Array, dtype: torch.dtype) -> Callable[[Tensor], Array]:

@@ -6,18 +6,19 @@ import scipy.linalg
 import scipy.optimize
 import torch
 
-from dlmf.coupled import Coupling, interpolation_map
+from dlmf.coupled import Coupling, coupled_cp, dirichlet_map, interpolation_map, joint_solvers
 from dlmf.coupled.algebra import factors_of
 from dlmf.coupled.couplings import Layout, read_links
 from dlmf.coupled.data import read_datasets
-from dlmf.coupled.joint import JointUpdate
 from dlmf.coupled.normal_equations import EquationBuilder
 
 
-@pytest.mark.parametrize("nonnegative", [False, True])
+@pytest.mark.parametrize("nonnegative", [None, "active set", "barrier"])
 @pytest.mark.parametrize("missing", [False, True])
 @pytest.mark.parametrize("mapped", [None, "dense", "narrow"])
-def test_pinned_update_equals_a_dense_least_squares_solve(mapped, missing, nonnegative):
+def test_pinned_update_equals_a_dense_least_squares_solve(mapped, missing, nonnegative, monkeypatch):
+    if nonnegative == "barrier":
+        monkeypatch.setattr(joint_solvers, "ACTIVE_SET_ROUNDS", 1)
     random = np.random.default_rng(1)
     shapes, ranks, noise = [(4, 5, 6), (7, 8 if mapped else 6)], [3, 2], [0.5, 0.1]
     if mapped == "narrow":  # long enough to be solved in several blocks
@@ -64,7 +65,22 @@ def test_pinned_update_equals_a_dense_least_squares_solve(mapped, missing, nonne
         )
         for k, mode in keys
     }
-    solution = JointUpdate(links, equations, factors, pin_scale=True).solve(keys if nonnegative else [])
+    solution = joint_solvers.solve_jointly(links, equations, factors, True, keys if nonnegative else [])
     np.testing.assert_allclose(
         np.concatenate([solution[key][0].T.flatten() for key in keys]), expected, atol=1e-5
     )
+
+
+@pytest.mark.parametrize("seed", range(3))
+def test_nonnegativity_under_an_exact_dense_coupling(seed):
+    """Clipped signals are not band-limited, so many bounds bind at once, and guessing them cycles."""
+    random = np.random.default_rng(seed)
+    data, maps = [], {}
+    for k, samples in enumerate((17, 24)):
+        signals = np.sin(2 * np.pi * np.outer(np.arange(samples) / samples, [1, 2]) + seed).clip(min=0)
+        data.append(random.normal(np.einsum("ir,jr,kr->ijk", *random.random((2, 5, 2)), signals), 0.01))
+        maps[k] = dirichlet_map(samples, 24)
+    fit = coupled_cp(data, 2, couplings=[Coupling({0: 2, 1: 2}, 0, maps)], nonnegative=True, starts=1)
+    coarse, fine = (factors[2] for _, factors in fit.cp_tensors)
+    assert fit.converged and fit.relative_errors.max() < 0.15 and min(coarse.min(), fine.min()) >= 0
+    np.testing.assert_allclose(maps[0] @ coarse * (17 / 24) ** 0.5, fine, atol=1e-6)
