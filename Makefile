@@ -16,6 +16,26 @@ $(ENV): pyproject.toml constraints.txt
 demo: $(ENV) ## Train LMF and Dual-LMF on generated data, and compare them
 	$(BIN)/dlmf train -m dataset=demo model=lmf,dual_lmf
 
+# TRIALS, SEEDS, DATA, DATASET and OUT are dlmf paper's settings; ARGS passes any others. See docs/report.md.
+PAPER_TARGETS := table1 table2 table3 table4 figure5 figure6
+PAPER = $(BIN)/dlmf paper $(if $(TRIALS),trials=$(TRIALS)) $(if $(SEEDS),seeds=$(SEEDS)) \
+	$(call quoted,data,$(DATA)) $(if $(DATASET),dataset=$(DATASET)) $(call quoted,hydra.run.dir,$(OUT)) $(ARGS)
+# Once for the shell and once for Hydra, since a path may hold spaces, commas or an apostrophe.
+quoted = $(if $2,'$1="$(subst ','\'',$2)"')
+.PHONY: paper $(PAPER_TARGETS)
+
+paper: $(ENV) ## Rerun every table and figure of the Dual-LMF paper; takes TRIALS=, SEEDS=, DATA=
+	$(PAPER)
+
+table1: ## Ten models on MOSI and POM
+table2: ## Ten models on ICT-MMMO and YouTube
+table3: ## FLOPs, with 2 to 6 modalities
+table4: ## Memory and time
+figure5: ## Correlation by time-step size
+figure6: ## MAE by the two ranks
+$(PAPER_TARGETS): $(ENV)
+	$(PAPER) 'targets=[$@]'
+
 coupled: $(ENV) ## Rerun the five experiments on coupled decompositions
 	$(BIN)/python scripts/reproduce_coupled.py
 

@@ -7,6 +7,7 @@ title: Results
 reference: null  # The model that the others are compared with; null is dual_lmf, or else the best on validation.
 rank_margin: 0.03  # Low ranks "do as well" if they lose less than this share of the high ranks' score.
 robustness: false  # First test each run on damaged data, unless that has been done.
+trust: []  # For that test, the modules of your own models.
 
 hydra:
   help:

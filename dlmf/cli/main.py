@@ -5,10 +5,13 @@ import sys
 # Command NAME is `run` in dlmf/cli/NAME.py, configured by conf/NAME.yaml.
 COMMANDS = {
     "train": "Train one model and test its best epoch",
+    "sweep": "Search settings, many trials at once, and test the best",
     "inspect": "Show a dataset's sizes, padding, missing values and labels",
     "predict": "Apply a trained model to new data",
     "explain": "Show which steps and modalities predictions rest on",
     "export": "Save a trained model as ONNX",
+    "report": "Compare runs in tables and figures, with error bars",
+    "paper": "Rerun the Dual-LMF paper's tables and figures",
     "decompose": "Fit coupled CP models to tensors and matrices",
 }
 

@@ -48,5 +48,7 @@ def run(config: DictConfig) -> None:
     settings = to_plain(config)
     runs = settings["runs"] if isinstance(settings["runs"], list) else [settings["runs"]]
     folders = [Path(str(folder)).expanduser() for folder in runs]
-    sections = outline(folders, settings["reference"], settings["rank_margin"], settings["robustness"])
+    sections = outline(
+        folders, **{name: settings[name] for name in ("reference", "rank_margin", "robustness", "trust")}
+    )
     publish(str(settings["title"]), sections)

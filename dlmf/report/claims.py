@@ -60,10 +60,13 @@ class Finding:
 
     comparisons: Sequence[Comparison] = ()
     lacking: Sequence[str] = ()
+    budgets_differ: bool = False
 
     @property
     def verdict(self) -> str:
         """A claim needs all its comparisons. Among many, chance contradicts some, hence the wider level."""
+        if self.budgets_differ:
+            return UNDECIDED
         level = 1 - 0.05 / max(1, len(self.comparisons))
         if any(comparison.verdict(level) == CONTRADICTED for comparison in self.comparisons):
             return CONTRADICTED
@@ -78,6 +81,8 @@ class Finding:
         parts = [f"{counts[SUPPORTED]} for, {counts[CONTRADICTED]} against, {counts[UNDECIDED]} open"]
         if not all(comparison.covers_seeds for comparison in self.comparisons):
             parts.append("needs more seeds")
+        if self.budgets_differ:
+            parts.append("unequal search budgets")
         if self.lacking:
             parts.append(f"no runs of {listing([MODEL_NAMES[model] for model in self.lacking])}")
         return "; ".join(parts)
@@ -91,9 +96,8 @@ def _beats(study: Study, winners: Sequence[str], losers: Sequence[str]) -> Findi
         for winner, loser, metric in product(winners, losers, metrics)
         if winner in best and loser in best
     ]
-    return Finding(
-        list(filter(None, comparisons)), [name for name in (*winners, *losers) if name not in best]
-    )
+    lacking = [model for model in (*winners, *losers) if model not in best]
+    return Finding(list(filter(None, comparisons)), lacking, study.budgets_differ(best))
 
 
 def _finer_steps_win(study: Study) -> Finding:

@@ -58,7 +58,7 @@ def _cost_sections(found: Found) -> tuple[list[Section], tuple[str, str] | None]
     return sections, verdict
 
 
-def _measure_robustness(studies: Sequence[Study]) -> Iterator[str]:
+def _measure_robustness(studies: Sequence[Study], trust: Sequence[str]) -> Iterator[str]:
     """Yields what could not be measured."""
     from dlmf.inference.robustness import measure_run
 
@@ -66,7 +66,7 @@ def _measure_robustness(studies: Sequence[Study]) -> Iterator[str]:
         for run in result.runs.values():
             try:
                 if not (run.folder / FILE).exists():
-                    measure_run(run.folder)
+                    measure_run(run.folder, trust=trust)
             except DlmfError as error:
                 yield f"Robustness of {result.label}: {error}"
 
@@ -76,6 +76,7 @@ def outline(
     reference: str | None = None,
     rank_margin: float = 0.03,
     robustness: bool = False,
+    trust: Sequence[str] = (),
     omissions: Sequence[str] = (),
 ) -> list[Section]:
     """The report on all finished runs under the folders `runs`. conf/report.yaml describes the settings.
@@ -95,7 +96,7 @@ def outline(
         raise DlmfError(f"no runs of reference={reference}; choose from {', '.join(models)}")
     studies = gather_studies(found.results)
     left_out = [*omissions, *(f"{folder} is unfinished." for folder in found.unfinished)]
-    left_out += dict.fromkeys(_measure_robustness(studies)) if robustness else ()
+    left_out += dict.fromkeys(_measure_robustness(studies, trust)) if robustness else ()
 
     findings = {study: judge(study, rank_margin) for study in studies}
     costs, verdict = _cost_sections(found)

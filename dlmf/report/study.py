@@ -2,7 +2,7 @@
 
 import re
 from collections import Counter, defaultdict
-from collections.abc import Sequence
+from collections.abc import Iterable, Sequence
 from functools import cached_property
 from pathlib import Path
 from typing import Any
@@ -15,11 +15,15 @@ from dlmf.files import csv_cell
 from dlmf.report.bootstrap import Difference, Estimate, Resampling, difference
 from dlmf.report.document import METRIC_NAMES, listing
 from dlmf.report.published import BENCHMARKS, MODALITIES, MODEL_NAMES
-from dlmf.report.results import Result, label_results, reading
+from dlmf.report.results import DETERMINISTIC, Result, label_results, reading
 from dlmf.training.folder import Run
 
 STEP_SIZE = ("model.fusion.step_size",)
 RANKS = ("model.fusion.rank", "model.fusion.temporal_rank")
+
+
+def _numbers_in(result: Result) -> list[float]:
+    return [value for value in result.settings.values() if isinstance(value, int | float)]
 
 
 class Study:
@@ -34,6 +38,7 @@ class Study:
 
     def __init__(self, results: Sequence[Result]) -> None:
         self.record, self.dataset = results[0].record, results[0].dataset
+        self._any_run = next(iter(results[0].runs.values()))
         self.task: str = self.record["task"]["name"]
         self.classifies = self.task == "classification"
         self.loss = "cross_entropy" if self.classifies else "mae"
@@ -43,13 +48,12 @@ class Study:
         name = str(self.dataset["name"])
         self.benchmark = BENCHMARKS.get(name) if name == self.task else None
         self.title, self.slug = self._title(name), re.sub(r"[^a-z0-9]+", "-", name.lower())
-        self._any_run = next(iter(results[0].runs.values()))
         self._estimates: dict[Result | None, dict[str, Estimate]] = {}
 
         places = {model: place for place, model in enumerate(MODEL_NAMES)}
         self.results = sorted(
             (result for result in results if result.model != "constant"),
-            key=lambda result: (places.get(result.model, len(places)), result.model),
+            key=lambda result: (places.get(result.model, len(places)), result.model, _numbers_in(result)),
         )
         models = dict.fromkeys(result.model for result in self.results)
         series = {model: self._largest_series(model, STEP_SIZE) for model in models}
@@ -71,7 +75,7 @@ class Study:
             title += ", other data"
         return title + ("" if self.dataset.get("fold") is None else f", fold {self.dataset['fold']}")
 
-    @property
+    @cached_property
     def departures(self) -> list[str]:
         """How the data differs from the paper's, as far as its sizes tell."""
         if not self.benchmark:
@@ -83,6 +87,8 @@ class Study:
                 found.append(f"{name} is added")
             elif (steps, width) != (20, widths[name]):
                 found.append(f"{name} is {steps} × {width} (steps × features), not 20 × {widths[name]}")
+        if (encoder := self._any_run.config.get("text_encoder", {}).get("name", "none")) != "none":
+            found.append(f"the text comes from {encoder}")
         if tuple(self.record["data"]["samples"].values()) != self.benchmark.samples:
             found.append(f"the splits are not its {'/'.join(map(str, self.benchmark.samples))} samples")
         return found
@@ -111,6 +117,15 @@ class Study:
         candidates = [result for result in self.rows if model in (None, result.model)]
         return min(candidates, key=lambda result: result.score(self.loss, "valid")[0] or 0, default=None)
 
+    def budgets_differ(self, models: Iterable[str]) -> bool:
+        """Whether some had more settings tried. A deterministic model's search may end with its grid."""
+        tried = {
+            sum(result.trials or 1 for result in self.rows if result.model == model)
+            for model in models
+            if model not in DETERMINISTIC
+        }
+        return len(tried) > 1
+
     def _test_columns(self, run: Run) -> tuple[np.ndarray, np.ndarray]:
         """Labels and predictions, (samples, targets) each."""
         with reading(run.folder / "predictions.csv"):
@@ -132,6 +147,8 @@ class Study:
         with reading(path):
             table = pd.read_csv(path, dtype=str, keep_default_na=False)
             groups = table.loc[table["split"] == "test", "group"].to_numpy(str)
+        if len(groups) != self.record["data"]["samples"]["test"]:
+            raise DlmfError(f"{path} is damaged: it lacks test rows")
         return groups if len(set(groups)) > 1 else None
 
     @cached_property

@@ -31,6 +31,7 @@ def _summarise(result: Result, metrics: list[str]) -> pd.DataFrame | None:
             with reading(run.folder / FILE):
                 table = pd.read_csv(run.folder / FILE, dtype=str, keep_default_na=False)
                 table = table[["perturbation", "level", "metric"]].assign(value=pd.to_numeric(table["value"]))
+            table = table[(table["level"] != "0") | (table["perturbation"] == "missing")]
             intact = [(*INTACT, metric, run.metrics["test"].get(metric)) for metric in metrics]
             tables += [pd.DataFrame(intact, columns=table.columns).astype({"value": float}), table]
     if not tables:

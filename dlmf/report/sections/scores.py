@@ -21,7 +21,7 @@ from dlmf.report.document import (
     number,
     one_line,
 )
-from dlmf.report.results import DETERMINISTIC, Result
+from dlmf.report.results import Result
 from dlmf.report.study import Study
 
 
@@ -179,9 +179,10 @@ def difference_table(study: Study, reference: Result) -> Table:
 def score_blocks(study: Study, reference: str | None) -> Iterator[Block]:
     """The others are compared with the model `reference`, or else Dual-LMF, or else the best."""
     yield from describe_data(study)
-    # A search over a deterministic model stops once it has tried its whole grid.
-    if len({result.trials for result in study.rows if result.model not in DETERMINISTIC}) > 1:
-        yield Notice("These models had different search budgets, so their differences are not a fair test.")
+    if study.budgets_differ(result.model for result in study.rows):
+        yield Notice(
+            "Some models had more settings tried than others, so their differences are no fair test."
+        )
     yield score_table(study)
     if chosen := study.best_on_validation(reference or "dual_lmf") or study.best_on_validation():
         yield score_plot(study)

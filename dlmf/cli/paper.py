@@ -1,0 +1,41 @@
+"""`dlmf paper`, which the Makefile's table and figure targets call."""
+
+from hydra.core.hydra_config import HydraConfig
+from omegaconf import DictConfig
+
+from dlmf.cli.launch import run_folder
+from dlmf.cli.report import publish
+from dlmf.config import to_plain
+from dlmf.errors import DlmfError
+from dlmf.paper.plan import Plan
+from dlmf.paper.reproduce import plan_jobs, reproduce
+from dlmf.report.outline import outline
+from dlmf.training.folder import writing_to
+from dlmf.training.settings import HARDWARE_SETTINGS
+
+
+def run(config: DictConfig) -> None:
+    settings = to_plain(config)
+    given = {override.lstrip("+").partition("=")[0] for override in HydraConfig.get().overrides.task}
+    plan = Plan(
+        run_folder(),
+        **{name: settings[name] for name in ("targets", "models", "step_sizes", "ranks", "search")},
+        shared={name: settings[name] for name in ("trainer", "logger")},
+        fixed=[
+            f"trainer.{name}"
+            for name in settings["trainer"]
+            if f"trainer.{name}" in given and name not in HARDWARE_SETTINGS
+        ],
+    )
+    jobs = plan_jobs(plan, settings["data"] or settings["dataset"]["path"], settings["dataset"])
+    with writing_to(plan.root):
+        refusals, failures = reproduce(plan, jobs, settings["dry_run"])
+        if settings["dry_run"]:
+            return
+        if not failures or any(plan.root.glob("[!.]*/*/metrics.json")):
+            publish(
+                "Dual Low-Rank Multimodal Fusion, rerun", outline([plan.root], omissions=refusals + failures)
+            )
+    if failures:
+        others = f" ({len(failures) - 1} more failed too)" * (len(failures) > 1)
+        raise DlmfError(failures[0] + others)
