@@ -102,8 +102,10 @@ class SVM(DirectModel):
         scores = np.empty(sides.shape)
         for fold in range(CALIBRATION_FOLDS):
             held = folds == fold
-            fitted = (points[~held], *_fit_columns(machine, points[~held], sides[~held]))
-            scores[held] = _expand(torch.tensor(points[held]), *map(torch.tensor, fitted), gamma).numpy()
+            duals, offsets = map(torch.tensor, _fit_columns(machine, points[~held], sides[~held]))
+            scores[held] = _expand(
+                torch.tensor(points[held]), torch.tensor(points[~held]), duals, offsets, gamma
+            ).numpy()
 
         calibration = LogisticRegression(max_iter=1000).fit(scores, classes)
         weights, bias = calibration.coef_.T, calibration.intercept_
