@@ -8,7 +8,7 @@ from collections.abc import Callable, Collection, Iterable, Mapping
 from functools import partial
 from importlib import import_module
 from pathlib import Path
-from typing import TYPE_CHECKING, Any
+from typing import TYPE_CHECKING, Any, TypeVar
 
 import hydra
 import yaml
@@ -23,6 +23,8 @@ from dlmf.files import write_text
 
 if TYPE_CHECKING:
     from dlmf.data.dataset import MultimodalDataset
+
+T = TypeVar("T")
 
 # A wheel holds conf/ inside the package; a checkout holds it beside.
 _PACKAGE = Path(__file__).parent
@@ -138,6 +140,11 @@ def _call_with_settings(function: Callable[..., Any], owner: str, /, **settings:
     except TypeError as error:
         raise DlmfError(f"wrong settings for {owner}: {error}") from None
     return function(**settings)
+
+
+def from_section(kind: Callable[..., T], name: str, section: Mapping[str, Any]) -> T:
+    """Build a settings class from the config's section `name`."""
+    return _call_with_settings(kind, name, **section)
 
 
 def build_dataset(config: Mapping[Any, Any], data: Any = None, **options: Any) -> "MultimodalDataset":

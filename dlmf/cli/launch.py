@@ -5,15 +5,17 @@ import sys
 from importlib import import_module
 from pathlib import Path
 from typing import Any
+from urllib.parse import unquote
 
 import hydra
 from hydra.core.hydra_config import HydraConfig
 from hydra.errors import HydraException
 from hydra.experimental.callback import Callback
+from hydra.types import RunMode
 from omegaconf import DictConfig
 from omegaconf.errors import OmegaConfBaseException
 
-from dlmf.config import CONFIG_FOLDER, adopt_files, compose, describe_config_error, flatten
+from dlmf.config import CONFIG_FOLDER, SECRET, adopt_files, compose, describe_config_error, flatten
 from dlmf.console import ConsoleHandler, logging_to
 from dlmf.errors import DlmfError
 
@@ -32,6 +34,16 @@ class AfterMultirun(Callback):
             command.after_multirun(Path(config.hydra.sweep.dir))
 
 
+def _hide_password(override: str) -> str:
+    """Move a database password to the environment, since Hydra and its launchers save the command line."""
+    if not override.lstrip("+").startswith("search.storage=") or not (secret := SECRET.search(override)):
+        return override
+    before = secret[1] or secret[2]
+    os.environ["PGPASSWORD"] = unquote(secret[0].removeprefix(before).rstrip("'\""))
+    quote = override[-1] if override[-1] in "'\"" and secret.end() == len(override) else ""
+    return override[: secret.start()] + (secret[1] or "").removesuffix(":") + override[secret.end() :] + quote
+
+
 def _known_settings(command: str, overrides: list[str]) -> list[str]:
     groups = [folder.name for folder in CONFIG_FOLDER.iterdir() if folder.is_dir()]
     choices = [override.partition(",")[0] for override in overrides if override.partition("=")[0] in groups]
@@ -45,13 +57,19 @@ def launch(command: str, overrides: list[str]) -> None:
     def job(config: DictConfig) -> None:
         # As under `python train.py`, a model's file in the working folder can be imported.
         sys.path.append(str(Path.cwd()))
-        with logging_to(ConsoleHandler()):
-            import_module(f"dlmf.cli.{command}").run(config)
+        try:
+            with logging_to(ConsoleHandler()):
+                import_module(f"dlmf.cli.{command}").run(config)
+        except (DlmfError, OSError) as error:
+            # A multirun goes on to its other jobs, and Hydra names the one that failed at the end.
+            if HydraConfig.get().mode == RunMode.MULTIRUN:
+                raise
+            sys.exit(f"error: {error}")
 
     # Without this variable Hydra prints its own report instead of raising.
     os.environ["HYDRA_FULL_ERROR"] = "1"
     try:
-        sys.argv = [f"dlmf {command}", *adopt_files(overrides)]
+        sys.argv = [f"dlmf {command}", *adopt_files(list(map(_hide_password, overrides)))]
         hydra.main(str(CONFIG_FOLDER), command, version_base="1.3")(job)()
     except (DlmfError, OSError) as error:
         sys.exit(f"error: {error}")

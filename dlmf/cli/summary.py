@@ -15,7 +15,7 @@ from dlmf.training.folder import Run, summarise
 def print_metrics(
     title: str, columns: Mapping[str, Mapping[str, Any]], spreads: Mapping[str, Any] = {}
 ) -> None:
-    """A row per metric. A column maps metrics to values, and may have their sd under its name in `spreads`."""
+    """A row per metric. A column maps metrics to values, and may have their sd in `spreads`."""
     table = Table("", box=box.SIMPLE_HEAD, show_edge=False)
     for name in columns:
         table.add_column(name, justify="right", overflow="fold")

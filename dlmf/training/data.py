@@ -26,7 +26,7 @@ def _labels_of(dataset: MultimodalDataset, name: str) -> np.ndarray:
 
 
 class TrainingData:
-    """The task and standardiser, fitted on the training split, and that split and validation on the device."""
+    """The task and standardiser, fitted on the training split; that split and validation as tensors."""
 
     def __init__(
         self, dataset: MultimodalDataset, task: str, unstandardised: Sequence[str], device: torch.device

@@ -71,7 +71,6 @@ class Run:
             dtype=str if classes else {"id": str},
             keep_default_na=False,
             na_values=[] if classes else [""],
-            float_precision="round_trip",
         )
 
 
@@ -85,11 +84,11 @@ def require_same(before: dict[str, Any], now: dict[str, Any], holder: str, remed
 
 
 @contextmanager
-def writing_to(folder: Path) -> Iterator[None]:
+def writing_to(folder: Path, wait: bool = False) -> Iterator[None]:
     """Hold the folder against other processes, and keep the log in it. A crash releases the hold."""
     folder.mkdir(parents=True, exist_ok=True)
     try:
-        lock = filelock.FileLock(folder / ".lock").acquire(blocking=False)
+        lock = filelock.FileLock(folder / ".lock").acquire(blocking=wait)
     except filelock.Timeout:
         raise DlmfError(f"another run is writing to {folder}") from None
     with lock, logging_to(logging.FileHandler(folder / "run.log", encoding="utf-8")):

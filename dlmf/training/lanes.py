@@ -53,7 +53,7 @@ class CudaLane(Lane):
         self.stream = torch.cuda.Stream(device)
         self.generator = torch.Generator(device)
         self.pool = torch.cuda.graph_pool_handle()
-        # A pool lasts as long as a graph that uses it. This one lets later graphs reuse finished ones' memory.
+        # A pool lasts as long as a graph that uses it. This one lets new graphs reuse old ones' memory.
         with self.active():
             self._pool_keeper = self.capture(lambda: torch.zeros(1, device=device))[0]
 

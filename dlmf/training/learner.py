@@ -135,6 +135,11 @@ class Learner:
         valid_loss = self.data.task.validation_loss(self.data.labels["valid"], in_order)
         self.stopping.record(loss_sum.item() / len(self.train_set), valid_loss)
 
+    def close(self) -> None:
+        """Free the graphs now. They refer back to the learner, and would wait for the garbage collector."""
+        self.lane.wait()
+        del self._step, self._valid_outputs
+
     def state_dict(self) -> dict[str, Any]:
         """All that the next epoch depends on. Call it between epochs."""
         return {

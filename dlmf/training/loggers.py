@@ -2,19 +2,10 @@
 
 from collections.abc import Iterator
 from contextlib import contextmanager
-from importlib import import_module
 from pathlib import Path
-from types import ModuleType
 from typing import Any
 
-from dlmf.errors import DlmfError
-
-
-def import_extra(module: str, extra: str) -> ModuleType:
-    try:
-        return import_module(module)
-    except ImportError:
-        raise DlmfError(f"this needs {module}; install dlmf with its [{extra}] extra") from None
+from dlmf.errors import DlmfError, import_extra
 
 
 @contextmanager

@@ -14,7 +14,7 @@ from dlmf.errors import DivergedError, DlmfError
 from dlmf.files import write_json
 from dlmf.training.data import TrainingData
 from dlmf.training.folder import RUN_FOLDER_VERSION, Run, require_same, writing_to
-from dlmf.training.lanes import make_lane
+from dlmf.training.lanes import Lane, make_lane
 from dlmf.training.learner import Learner, reproducible_torch
 from dlmf.training.loggers import open_loggers
 from dlmf.training.predictions import write_predictions
@@ -36,7 +36,9 @@ def run_identity(config: dict[str, Any], data_hash: str) -> dict[str, Any]:
     return chosen | {"dataset": {"task": config["dataset"]["task"]}, "data_hash": data_hash}
 
 
-def train_run(config: dict[str, Any], dataset: MultimodalDataset, folder: Path) -> Run:
+def train_run(
+    config: dict[str, Any], dataset: MultimodalDataset, folder: Path, lane: Lane | None = None
+) -> Run:
     """Run what conf/train.yaml describes. The same run, if the folder holds it, is resumed or reported."""
     check_seed(config["seed"])
     settings = TrainerSettings.from_config(config["trainer"])
@@ -49,7 +51,7 @@ def train_run(config: dict[str, Any], dataset: MultimodalDataset, folder: Path) 
             log.info("%s already holds this run, finished.", folder)
             return run
         try:
-            _train(config, settings, dataset, folder)
+            _train(config, settings, dataset, folder, lane or make_lane(choose_device(settings.device)))
         except KeyboardInterrupt:
             log.warning("To resume, give the same settings and the folder %s", folder)
             raise
@@ -68,12 +70,12 @@ def _require_same_run(run: Run, config: dict[str, Any], dataset: MultimodalDatas
 
 
 def _train(
-    config: dict[str, Any], settings: TrainerSettings, dataset: MultimodalDataset, folder: Path
+    config: dict[str, Any], settings: TrainerSettings, dataset: MultimodalDataset, folder: Path, lane: Lane
 ) -> None:
     started = time.perf_counter()
-    device = choose_device(settings.device)
+    device = lane.device
     data = TrainingData(dataset, config["dataset"]["task"], settings.unstandardised, device)
-    learner = Learner(model_factory(config["model"]), data, settings, config["seed"], make_lane(device))
+    learner = Learner(model_factory(config["model"]), data, settings, config["seed"], lane)
     data.log_summary()
     verb = "Resuming" if (folder / "last.ckpt").exists() else "Training"
     log.info("%s %s with seed %d on %s, in %s", verb, config["model"]["name"], config["seed"], device, folder)
@@ -87,6 +89,7 @@ def _train(
 
     with open_loggers(without_secrets(config), folder) as loggers:
         fit(learner, folder / "last.ckpt", loggers)
+        learner.close()
         predictor = Predictor.from_learner(learner, config["model"])
         predictor.save(folder / "best.ckpt")
         splits = {name: dataset.splits[name] for name in EVALUATED_SPLITS}

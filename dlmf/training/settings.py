@@ -2,11 +2,12 @@
 
 import math
 from collections.abc import Mapping, Sequence
-from dataclasses import dataclass, fields
+from dataclasses import dataclass
 from typing import Any, Self
 
 import torch
 
+from dlmf.config import from_section
 from dlmf.errors import DlmfError, require_positive_integers
 
 # These decide where and how fast a run goes, not which run it is.
@@ -30,10 +31,7 @@ class TrainerSettings:
 
     @classmethod
     def from_config(cls, config: Mapping[str, Any]) -> Self:
-        names = [field.name for field in fields(cls)]
-        if unknown := config.keys() - names:
-            raise DlmfError(f"no setting trainer.{min(unknown)}; the trainer has {', '.join(names)}")
-        return cls(**config)
+        return from_section(cls, "trainer", config)
 
     def __post_init__(self) -> None:
         counts = ("max_epochs", "patience", "batch_size", "threads")

@@ -1,0 +1,110 @@
+"""Chooses each trial's settings, seed and pruning bars, from the results that it may see."""
+
+from collections import defaultdict
+from collections.abc import Sequence
+from typing import Any
+
+import numpy as np
+import optuna
+from optuna.trial import FrozenTrial, TrialState, create_trial
+
+from dlmf.search.settings import SearchSettings
+from dlmf.search.space import Space, grid_point
+
+# Results that a rung needs before it prunes.
+MIN_RESULTS_PER_RUNG = 3
+MAX_UNSEEN_PER_OTHER_LANE = 24
+RUNG_COUNT = 6
+
+
+class _FixedSpaceTPE(optuna.samplers.TPESampler):
+    """Knows its space, and so need not infer it from every earlier trial."""
+
+    def __init__(self, space: Space, seed: int) -> None:
+        super().__init__(seed=seed)
+        self.space = {name: values for name, values in space.items() if not values.single()}
+
+    def infer_relative_search_space(self, study: optuna.Study, trial: FrozenTrial) -> Space:
+        return self.space
+
+
+class Planner:
+    """Trial n is a function of the seed, n, and the results of trials 0 to `visible(n)` − 1.
+
+    Timing therefore cannot change a study, and nor can an interruption. The sampler works on a study in
+    memory, which is told results in the order of their numbers.
+
+    Args:
+        concurrency: how many trials run at once. None, for a study shared between machines, shows each trial
+            whatever has finished.
+    """
+
+    def __init__(self, space: Space, settings: SearchSettings, seed: int, concurrency: int | None) -> None:
+        self.space, self.settings, self.seed, self.concurrency = space, settings, seed, concurrency
+        self.rungs = [settings.first_rung * settings.reduction**level for level in range(RUNG_COUNT)]
+        self.mirror = optuna.create_study()
+        self.mirrored = 0
+        self.untold: set[int] = set()
+        self.losses_at: dict[int, list[float]] = defaultdict(list)
+
+    def visible(self, number: int) -> int:
+        """Leaving the latest trials unseen lets the other lanes go on while one runs a long trial."""
+        if self.settings.sampler != "tpe" and not self.settings.prune:
+            return 0
+        if self.concurrency is None:
+            return number
+        others = self.concurrency - 1
+        return number - min(number, MAX_UNSEEN_PER_OTHER_LANE * others, max(others, number // 2))
+
+    def propose(self, trials: Sequence[FrozenTrial]) -> FrozenTrial | None:
+        """The trial that follows `trials`, or None while a result that it must see is still to come."""
+        number = len(trials)
+        for trial in trials[self.mirrored :]:
+            self._mirror(trial.params)
+        for earlier in sorted(earlier for earlier in self.untold if earlier < self.visible(number)):
+            if trials[earlier].state.is_finished():
+                self._tell(trials[earlier])
+            elif self.concurrency is not None:
+                return None
+        sampler_seed, trial_seed = np.random.SeedSequence([self.seed, number]).generate_state(2).tolist()
+        bars = [[rung, self._bar(rung)] for rung in self.rungs] if self.settings.prune else []
+        # The high bit keeps these seeds apart from the small ones on which the best setting is tested.
+        attributes = {"seed": trial_seed | 2**31, "bars": bars}
+        return self._running(self._ask(number, sampler_seed), attributes)
+
+    def _running(self, parameters: dict[str, Any], attributes: dict[str, Any]) -> FrozenTrial:
+        return create_trial(
+            state=TrialState.RUNNING, params=parameters, distributions=self.space, user_attrs=attributes
+        )
+
+    def _mirror(self, parameters: dict[str, Any] | None = None) -> None:
+        """Count one more trial of the mirror, adding it unless the sampler just has."""
+        if parameters is not None:
+            self.mirror.add_trial(self._running(parameters, {}))
+        self.untold.add(self.mirrored)
+        self.mirrored += 1
+
+    def _ask(self, number: int, seed: int) -> dict[str, Any]:
+        if self.settings.sampler == "grid":
+            return grid_point(self.space, number, self.seed)
+        is_tpe = self.settings.sampler == "tpe"
+        self.mirror.sampler = (
+            _FixedSpaceTPE(self.space, seed) if is_tpe else optuna.samplers.RandomSampler(seed)
+        )
+        parameters = self.mirror.ask(self.space).params
+        self._mirror()
+        return parameters
+
+    def _tell(self, trial: FrozenTrial) -> None:
+        self.untold.remove(trial.number)
+        for rung, loss in trial.intermediate_values.items():
+            self.losses_at[rung].append(loss)
+        # A pruned trial's best loss bounds its final one, and ranks it below those that passed its rung.
+        state = TrialState.FAIL if trial.state == TrialState.FAIL else TrialState.COMPLETE
+        self.mirror.tell(trial.number, trial.value, state)
+
+    def _bar(self, rung: int) -> float | None:
+        """Successive halving: the best share of those that reached a rung go on."""
+        losses = self.losses_at[rung]
+        enough = len(losses) >= MIN_RESULTS_PER_RUNG
+        return float(np.quantile(losses, 1 / self.settings.reduction)) if enough else None
