@@ -22,7 +22,8 @@ class TFN(Fusion):
     def __init__(self, dims: Mapping[str, int], out_dim: int, heads: int = 1) -> None:
         super().__init__(dims, out_dim, heads)
         cells = math.prod(dim + 1 for dim in dims.values())
-        if cells * out_dim > MAX_WEIGHTS:
+        # Weights on the meta device take no memory, so any size may be counted there.
+        if cells * out_dim > MAX_WEIGHTS and not self.bias.is_meta:
             raise DlmfError(
                 f"TFN on widths {list(dims.values())} needs {cells * out_dim:,} weights, past the limit of "
                 f"{MAX_WEIGHTS:,}; use narrower encoders, or LMF"
