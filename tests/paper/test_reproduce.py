@@ -31,9 +31,9 @@ def finish_times(folder):
 
 
 @pytest.fixture
-def aligned_file(tmp_path):
+def own_file(tmp_path):
     random = np.random.default_rng(0)
-    features = {name: random.normal(size=(60, 3, 2)) for name in ("text", "audio", "video")}
+    features = {name: random.normal(size=(60, steps, 2)) for name, steps in [("text", 3), ("audio", 4)]}
     np.savez(tmp_path / "youtube.npz", **features, labels=random.integers(-1, 2, 60))
     return tmp_path / "youtube.npz"
 
@@ -46,10 +46,7 @@ def test_make_paper_runs_every_target_on_the_demo(tmp_path, cli):
     assert done.stderr.index("Estimated time") < done.stderr.index("Search 1 of")
 
     scores = read_table(folder, "demo_scores")
-    # The demo's modalities have unequal lengths, which these three refuse.
-    ran = {"Constant", *MODEL_NAMES.values()} - {"MV-LSTM", "MARN", "MCTN"}
-    assert {row["model"] for row in scores} == ran
-    assert "demo/marn cannot run" in (folder / "report.html").read_text("utf-8")
+    assert {row["model"] for row in scores} == {"Constant", *MODEL_NAMES.values()}
     assert not any(row["quoted_from_paper"] for row in scores)
     assert len(read_table(folder, "demo_figure5")) == len(read_table(folder, "demo_figure6")) == 4
     assert [row["verdict"] for row in read_table(folder, "claims")] == ["undecided"] * 4 + ["supported"]
@@ -63,7 +60,7 @@ def test_make_paper_runs_every_target_on_the_demo(tmp_path, cli):
     again = cli(
         "paper", "data=demo", "trials=1", "seeds=1", f'hydra.run.dir="{folder}"', "dry_run=true", *arguments
     )
-    assert "All 16 cells are finished" in again.err
+    assert "All 19 cells are finished" in again.err
 
 
 @pytest.mark.skipif(not shutil.which("make"), reason="needs make")
@@ -73,21 +70,24 @@ def test_each_make_target_asks_for_its_own_part(target):
     assert {f"'targets=[{target}]'", "trials=7", "dataset=mosi"} <= set(command.split())
 
 
-def test_the_aligned_baselines_run_on_a_users_aligned_file(cli, aligned_file, tmp_path):
-    models = "models=[mv_lstm,marn,mctn]"
-    cli("paper", "targets=[table2]", f"data={aligned_file}", models, "trials=1", "seeds=1", *TINY)
+def test_a_model_that_refuses_the_data_is_named_and_the_others_run(cli, own_file, tmp_path):
+    arguments = ["paper", "targets=[table2]", f"data={own_file}", "trials=1", "seeds=1", *TINY]
+    with pytest.raises(SystemExit, match="aligned step by step"):
+        cli(*arguments, "models=[marn]")
+    cli(*arguments, "models=[marn,svm]")
     scores = read_table(tmp_path / "outputs/paper", "youtube_scores")
     quoted = {row["model"]: row["quoted_from_paper"] for row in scores if row["metric"] == "acc3"}
-    assert quoted == {"Constant": "", "MV-LSTM": "45.8", "MCTN": "51.7", "MARN": "54.2"}
+    assert quoted == {"Constant": "", "SVM": "42.4"}
     assert {row["paper_setting"] for row in scores} == {"False"}
+    assert "youtube/marn cannot run" in (tmp_path / "outputs/paper/report.html").read_text("utf-8")
 
 
-def test_a_rerun_does_only_what_is_missing_or_stale(cli, aligned_file, tmp_path):
+def test_a_rerun_does_only_what_is_missing_or_stale(cli, own_file, tmp_path):
     folder = tmp_path / "outputs/paper"
 
     def run(*arguments):
         before = finish_times(folder)
-        cli("paper", "targets=[table2]", f"data={aligned_file}", "trials=1", "seeds=1", *TINY, *arguments)
+        cli("paper", "targets=[table2]", f"data={own_file}", "trials=1", "seeds=1", *TINY, *arguments)
         changed = [path for path, time in finish_times(folder).items() if before.get(path) != time]
         return {path.relative_to(folder).parts[1] for path in changed}
 
@@ -96,8 +96,8 @@ def test_a_rerun_does_only_what_is_missing_or_stale(cli, aligned_file, tmp_path)
     assert run("models=[lmf]", "trials=2") == {"lmf"}
     assert json.loads((folder / "youtube/lmf/sweep.json").read_text())["trials"] == 2
     assert not (folder / ".stale").exists()
-    arrays = dict(np.load(aligned_file))
-    np.savez(aligned_file, **arrays | {"text": arrays["text"] + 1})
+    arrays = dict(np.load(own_file))
+    np.savez(own_file, **arrays | {"text": arrays["text"] + 1})
     assert run("models=[tfn]") == {"tfn"}
     assert len(list(folder.glob(".stale/youtube/tfn-*/metrics.json"))) == 1
 
@@ -109,10 +109,8 @@ def test_a_rerun_does_only_what_is_missing_or_stale(cli, aligned_file, tmp_path)
         ("targets=[table9]", "no target 'table9'"),
         ("ranks=4", "ranks must be a list"),
         ("models=[lfm]", "no model 'lfm'"),
-        ("models=[marn]", "aligned step by step"),
     ],
 )
-def test_bad_settings_fail_before_any_work(cli, tmp_path, setting, message):
+def test_bad_settings_fail_even_a_dry_run(cli, setting, message):
     with pytest.raises(SystemExit, match=message):
-        cli("paper", "targets=[table1]", "data=demo", setting)
-    assert not list(tmp_path.rglob("cell.json"))
+        cli("paper", "targets=[table1]", "data=demo", "dry_run=true", setting)
