@@ -3,8 +3,8 @@ defaults:
   - _self_
   - model: dual_lmf
   - dataset: mosi
-  - text_encoder: none
   - trainer: default
+  - text_encoder: none
   - logger: csv
 
 seed: 1

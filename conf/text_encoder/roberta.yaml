@@ -1,4 +1,8 @@
 # Frozen token features of the transcripts, computed once and cached. See docs/text-encoders.md.
+defaults:
+  - _self_
+  - override /trainer@_global_.trainer: frozen_text
+
 name: roberta
 model: FacebookAI/roberta-base  # Any Hugging Face name, or a folder.
 layer: 8  # The model reads this layer's output; 0 is the embeddings.

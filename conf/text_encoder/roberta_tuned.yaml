@@ -1,8 +1,8 @@
-# RoBERTa with its upper layers fine-tuned. The layers below stay frozen, and cached.
+# RoBERTa with layers 5 to 8 fine-tuned. Those below stay frozen, and cached.
 defaults:
   - roberta
   - _self_
+  - override /trainer@_global_.trainer: tuned_text
 
 name: roberta_tuned
-layer: 10
 tuned_layers: 4

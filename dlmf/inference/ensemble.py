@@ -4,11 +4,10 @@ from collections.abc import Sequence
 from pathlib import Path
 from typing import Any
 
-import torch
-
 from dlmf.data.dataset import MultimodalDataset
 from dlmf.errors import DlmfError
-from dlmf.files import write_json
+from dlmf.training.folder import Run
+from dlmf.training.learner import reproducible_torch
 from dlmf.training.predictions import write_predictions
 from dlmf.training.predictor import Predictor
 from dlmf.training.run import EVALUATED_SPLITS
@@ -43,15 +42,12 @@ def combine(predictors: Sequence[Predictor]) -> Predictor:
     return Predictor(first.standardiser, members, first.task, first.layout, configs, first.text_encoder)
 
 
-def save_ensemble(
-    checkpoints: Sequence[Path], dataset: MultimodalDataset, folder: Path, device: torch.device
-) -> dict[str, Any]:
-    """Write best.ckpt, ensemble_predictions.csv and ensemble_metrics.json, and return those metrics."""
-    ensemble = combine([Predictor.load(path) for path in checkpoints]).to(device)
+@reproducible_torch(threads=1)
+def save_ensemble(runs: Sequence[Run], dataset: MultimodalDataset, folder: Path) -> dict[str, Any]:
+    """Write best.ckpt and ensemble_predictions.csv, and return the metrics as SPLIT_ensemble."""
+    ensemble = combine([Predictor.load(run.checkpoint) for run in runs])
     ensemble.save(folder / "best.ckpt")
     splits = {name: dataset.splits[name] for name in EVALUATED_SPLITS}
     outputs = {name: ensemble.member_outputs(split) for name, split in splits.items()}
     write_predictions(folder / "ensemble_predictions.csv", ensemble.task, splits, outputs)
-    metrics = {name: ensemble.evaluate(dataset, name, values.mean(1)) for name, values in outputs.items()}
-    write_json(folder / "ensemble_metrics.json", metrics)
-    return metrics
+    return {f"{name}_ensemble": ensemble.evaluate(dataset, name, outputs[name].mean(1)) for name in splits}

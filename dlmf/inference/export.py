@@ -118,6 +118,10 @@ def _convert(graph: Graph) -> Any:
         verbose=False,
     )
     assert program is not None
+    for name, value in zip(graph.inputs, program.model.graph.inputs, strict=True):
+        axes: Any = value.shape
+        modality = name if name in graph.predictor.standardiser.dims else name.removesuffix("_mask")
+        program.rename_axes({axes[0].value: "batch", axes[1].value: f"{modality}_steps"})
     return program.model_proto
 
 
@@ -164,6 +168,8 @@ def export_onnx(predictor: Predictor, encoder: PretrainedEncoder | None, path: P
     except Exception as error:
         # The exporter and the runtime share no narrower class of error.
         cause = str(error.__cause__ or error).strip().splitlines()[0]
+        if "user-specified ranges" in cause:
+            cause = "it loops over its steps or samples in Python"
         names = " and ".join(dict.fromkeys(str(config.get("name")) for config in predictor.model_configs))
         raise DlmfError(f"{names} cannot be exported for any batch size and length: {cause}") from error
     with atomic_path(path) as partial:

@@ -2,12 +2,14 @@
 
 from collections.abc import Collection, Mapping, Sequence
 from functools import cached_property, partial
+from inspect import signature
 from os import PathLike
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
 import numpy as np
 
+from dlmf.config import no_such_setting
 from dlmf.data.batches import FILLER, MAX_EVALUATION_SAMPLES, in_row_order, unit_table
 from dlmf.data.dataset import Split
 from dlmf.data.loading import DATASETS, load_dataset
@@ -91,6 +93,8 @@ class TrainedModel:
             modalities: use only these, and count the model's others as missing.
             make_splits, options: as for `load_dataset`.
         """
+        if unknown := options.keys() - (known := signature(load_dataset).parameters.keys()):
+            raise DlmfError(no_such_setting(min(unknown), [*known, "dataset", "split"]))
         if isinstance(data, str) and data in DATASETS:
             dataset, data = data, None
         if self.predictor.text_encoder and isinstance(data, Mapping) and "transcripts" in data:

@@ -26,9 +26,6 @@ log = logging.getLogger(__name__)
 # Part of each cache file's key.
 CACHE_VERSION = 1
 
-# The features of all real tokens, (tokens, width), and how many each sample has.
-TokenFeatures = tuple[np.ndarray, np.ndarray]
-
 
 @dataclass(frozen=True)
 class EncodedDataset(MultimodalDataset):
@@ -92,7 +89,10 @@ def with_text(split: Split, values: np.ndarray, lengths: np.ndarray) -> Split:
     )
 
 
-def token_features(split: Split, encoder: PretrainedEncoder, device: torch.device) -> TokenFeatures:
+def token_features(
+    split: Split, encoder: PretrainedEncoder, device: torch.device
+) -> tuple[np.ndarray, np.ndarray]:
+    """The features of all real tokens, (tokens, width), and how many each sample has."""
     tokens = encoder.tokenise(transcripts_of(split))
     lengths = np.array([len(row) for row in tokens])
     starts = lengths.cumsum() - lengths
@@ -108,17 +108,17 @@ def token_features(split: Split, encoder: PretrainedEncoder, device: torch.devic
 
 def _cached_features(
     split: Split, encoder: PretrainedEncoder, cache: Path, device: torch.device
-) -> TokenFeatures:
+) -> tuple[np.ndarray, np.ndarray, int]:
     path = cache / f"text-{cache_key(split, encoder)[:32]}.npz"
     try:
         with np.load(path) as stored:
-            return stored["values"], stored["lengths"]
+            return stored["values"], stored["lengths"], int(stored["limit"])
     except (OSError, ValueError, EOFError, KeyError, BadZipFile):
         log.info("Encoding %d transcripts with %s, into %s", len(split), encoder.source, path)
     values, lengths = token_features(split, encoder, device)
     with atomic_path(path) as partial:
-        np.savez(partial, values=values, lengths=lengths)
-    return values, lengths
+        np.savez(partial, values=values, lengths=lengths, limit=encoder.token_limit)
+    return values, lengths, encoder.token_limit
 
 
 def encode_dataset(
@@ -127,8 +127,8 @@ def encode_dataset(
     """`dataset` with a step of text per token. Features are read from the folder `cache`, or saved there."""
     splits = {}
     for name, split in dataset.splits.items():
-        values, lengths = _cached_features(split, encoder, cache, device)
-        if full := np.count_nonzero(lengths >= encoder.settings.max_tokens):
-            log.warning("%s: %d transcripts reach text_encoder.max_tokens, and end there", name, full)
+        values, lengths, limit = _cached_features(split, encoder, cache, device)
+        if full := np.count_nonzero(lengths >= limit):
+            log.warning("%s: %d transcripts reach the limit of %d tokens, and end there", name, full, limit)
         splits[name] = with_text(split, values, lengths)
     return EncodedDataset(splits, dataset.label_names, encoder)

@@ -134,13 +134,13 @@ class PretrainedEncoder:
             network = network.get_encoder()
         if self.settings.layer > (depth := network.config.num_hidden_layers):
             raise DlmfError(f"text_encoder.layer is {self.settings.layer}, but {self.source} has {depth}")
-        # Later layers would cost time and change nothing, so the network gives them up.
+        # Later layers only cost time. One stays, since some models normalise whichever layer is their last.
         stacks = (
             part for part in network.modules() if isinstance(part, nn.ModuleList) and len(part) == depth
         )
         stack = next(stacks, nn.ModuleList())
         self._layers = list(stack)[: self.settings.layer]
-        del stack[max(1, self.settings.frozen_layers) :]
+        del stack[self.settings.frozen_layers + 1 :]
         return network.eval().requires_grad_(False)
 
     @property
@@ -161,14 +161,23 @@ class PretrainedEncoder:
         text, spans = as_spoken(transcript), tokens["offset_mapping"][0]
         return [text[start:end].strip() or name for name, (start, end) in zip(names, spans, strict=True)]
 
-    def _tokenised(self, transcripts: Sequence[str], **options: Any) -> Any:
+    @cached_property
+    def token_limit(self) -> int:
+        """`max_tokens`, or fewer if the model holds fewer."""
         positions = getattr(self.network.config, "max_position_embeddings", self.settings.max_tokens)
-        limit = min(self.settings.max_tokens, self.tokenizer.model_max_length, positions)
+        # RoBERTa's positions start after its padding token's number.
+        unused = getattr(getattr(self.network, "embeddings", None), "padding_idx", -1) + 1
+        limit = min(self.settings.max_tokens, self.tokenizer.model_max_length, positions - unused)
+        if limit <= self.tokenizer.num_special_tokens_to_add():
+            raise DlmfError(f"text_encoder.max_tokens={limit} leaves no room beside the start and end tokens")
+        return limit
+
+    def _tokenised(self, transcripts: Sequence[str], **options: Any) -> Any:
         # A transcript that spells a special token, such as <pad>, is only text.
         return self.tokenizer(
             list(map(as_spoken, transcripts)),
             truncation=True,
-            max_length=limit,
+            max_length=self.token_limit,
             split_special_tokens=True,
             **options,
         )

@@ -1,0 +1,40 @@
+import json
+
+import numpy as np
+import onnxruntime
+import pytest
+
+import dlmf
+from dlmf.errors import DlmfError
+
+
+@pytest.mark.parametrize(
+    ("name", "settings"), [("tfn", {}), ("lmf", {}), ("ft_lmf", {}), ("dual_lmf", {"step_size": 2})]
+)
+def test_onnx_runtime_agrees_at_other_sizes(name, settings, trained, arrays, tmp_path):
+    model = dlmf.load(trained(name, **settings).checkpoint)
+    session = onnxruntime.InferenceSession(model.export(tmp_path / "model.onnx"))
+    for samples, steps in [(1, (1, 1, 1)), (33, (25, 2, 9)), (2, (3, 40, 1))]:
+        data = arrays(samples, steps, seed=5)
+        data["audio"][0, 0, 0], data["video"][-1] = np.nan, 0
+        found = session.run(["prediction"], data)[0][:, 0]
+        np.testing.assert_allclose(found, model.predict(data).prediction, rtol=0, atol=1e-4)
+
+
+def test_an_ensemble_of_classifiers_with_masks(trained, arrays, tmp_path):
+    model = dlmf.load([trained(name, "classes").checkpoint for name in ("lmf", "df")])
+    session = onnxruntime.InferenceSession(model.export(tmp_path / "model.onnx", masks=True))
+    data = arrays(5)
+    data |= {f"{name}_mask": np.tile(np.arange(6) < 4, (5, 1)) for name in data}
+    (probabilities, spread), table = session.run(["probabilities", "spread"], data), model.predict(data)
+    classes = json.loads(session.get_modelmeta().custom_metadata_map["dlmf"])["classes"]
+    np.testing.assert_allclose(probabilities, table[[f"probability_{name}" for name in classes]], atol=1e-4)
+    np.testing.assert_allclose(spread[range(5), probabilities.argmax(1)], table.spread, atol=1e-4)
+    assert session.get_inputs()[0].shape == ["batch", "text_steps", 5]
+
+
+@pytest.mark.parametrize(("name", "message"), [("bc_lstm", "whole groups"), ("marn", "loops over")])
+def test_what_cannot_be_exported_is_refused(name, message, trained, tmp_path):
+    with pytest.raises(DlmfError, match=message):
+        dlmf.load(trained(name).checkpoint).export(tmp_path / "model.onnx")
+    assert not list(tmp_path.iterdir())

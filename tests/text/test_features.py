@@ -1,0 +1,102 @@
+import json
+import shutil
+
+import numpy as np
+import pytest
+import torch
+import transformers
+
+from dlmf.data.loading import load_dataset
+from dlmf.errors import DlmfError
+from dlmf.text.features import encode_dataset
+from dlmf.text.pretrained import PretrainedEncoder
+from dlmf.text.settings import TextSettings
+
+TRANSCRIPTS = ["a very good film", "bad plots", " ", "the film " * 5, "good", "a very bad bad film"]
+
+
+def encode(folder, cache, layer=2, transcripts=TRANSCRIPTS, max_tokens=32):
+    data = {"audio": np.ones((len(transcripts), 2)), "transcripts": transcripts}
+    encoder = PretrainedEncoder(TextSettings(folder, layer, max_tokens))
+    return encode_dataset(
+        load_dataset("custom", data, make_splits=False), encoder, cache, torch.device("cpu")
+    )
+
+
+@pytest.mark.parametrize(
+    ("family", "layer"),
+    [("roberta", 0), ("roberta", 2), ("bert", 3), ("distilbert", 1), ("gpt2", 2), ("albert", 2)],
+)
+def test_features_are_the_layers_output_for_each_transcript_alone(family, layer, tiny_model, tmp_path):
+    folder = tiny_model(family)
+    split = encode(folder, tmp_path, layer).splits["test"]
+    tokenizer = transformers.AutoTokenizer.from_pretrained(folder)
+    network = transformers.AutoModel.from_pretrained(folder).requires_grad_(False)
+    assert list(split.features) == ["text", "audio"]
+    for text, steps, mask in zip(TRANSCRIPTS, split.features["text"], split.masks["text"], strict=True):
+        ids = tokenizer(text, return_tensors="pt").input_ids
+        expected = network(ids, output_hidden_states=True).hidden_states[layer][0]
+        np.testing.assert_allclose(steps[mask], expected if text.strip() else expected[:0], atol=1e-4)
+
+
+def test_the_cache_is_used_and_follows_all_that_decides_the_features(roberta, tiny_model, tmp_path):
+    first, again = encode(roberta, tmp_path), encode(shutil.copytree(roberta, tmp_path / "moved"), tmp_path)
+    assert "network" in vars(first.encoder)
+    assert "network" not in vars(again.encoder)
+    assert again.fingerprint == first.fingerprint
+
+    next(tmp_path.glob("*.npz")).write_bytes(b"PK\x03\x04 cut short")
+    mended = encode(roberta, tmp_path)
+    np.testing.assert_array_equal(
+        mended.splits["test"].features["text"], again.splits["test"].features["text"]
+    )
+
+    others = [
+        encode(roberta, tmp_path, layer=1),
+        encode(roberta, tmp_path, max_tokens=5),
+        encode(roberta, tmp_path, transcripts=TRANSCRIPTS[::-1]),
+        encode(tiny_model(seed=1), tmp_path),
+    ]
+    assert (
+        len({dataset.fingerprint for dataset in [first, *others]}) == len(list(tmp_path.glob("*.npz"))) == 5
+    )
+
+
+def test_tokens_are_cut_to_what_the_model_holds_and_text_stays_text(roberta, tmp_path, caplog):
+    dataset = encode(roberta, tmp_path, transcripts=["good " * 100, "BAD  PLOTS [PAD]"], max_tokens=128)
+    assert dataset.splits["test"].masks["text"].sum(1).tolist() == [38, 8]
+    assert "1 transcripts" in caplog.text
+    assert dataset.encoder.words("BAD  PLOTS [PAD]") == [
+        "[CLS]",
+        "bad",
+        "plot",
+        "s",
+        "[",
+        "pad",
+        "]",
+        "[SEP]",
+    ]
+
+
+def test_bad_encoders_are_refused(roberta, tmp_path):
+    def changed(name, **settings):
+        folder = shutil.copytree(roberta, tmp_path / name)
+        config = json.loads((folder / "config.json").read_text())
+        (folder / "config.json").write_text(json.dumps(config | settings))
+        return folder
+
+    (changed("cut") / "model.safetensors").write_bytes(b"12345678")
+    for path in changed("mute").glob("tokenizer*"):
+        path.unlink()
+    for folder, layer, message in [
+        (tmp_path / "nowhere", 1, "no text encoder at"),
+        (tmp_path, 1, "needs a config.json"),
+        (roberta, 4, "layer is 4, but .* has 3"),
+        (roberta, -1, "layer must be"),
+        (tmp_path / "cut", 1, "cannot load"),
+        (tmp_path / "mute", 1, "vocabulary|cannot load"),
+        (changed("deeper", num_hidden_layers=4), 1, "lack weights"),
+        (changed("code", auto_map={"AutoModel": "mine.Model"}), 1, "brings its own code"),
+    ]:
+        with pytest.raises(DlmfError, match=message):
+            encode(folder, tmp_path / "cache", layer)
