@@ -1,6 +1,7 @@
 """`dlmf report`."""
 
 from collections.abc import Sequence
+from itertools import accumulate, groupby
 from pathlib import Path
 
 from omegaconf import DictConfig
@@ -10,26 +11,34 @@ from rich.table import Table as ConsoleTable
 from dlmf.cli.launch import run_folder
 from dlmf.config import to_plain
 from dlmf.console import results
-from dlmf.report.document import Entry, Section, Table, one_line
+from dlmf.report.document import ABSENT, Section, Table, one_line
 from dlmf.report.outline import outline
 from dlmf.report.writing import write_sections
 
 
-def _print_table(title: str, table: Table) -> None:
-    def text(entry: Entry) -> str:
-        return one_line(entry.text) + ("" if entry.quoted is None else f"\npaper: {entry.quoted}")
+def _print_claims(table: Table) -> None:
+    for claim, rows in groupby(table.entries, key=lambda row: row[0].text):
+        results.print(claim, soft_wrap=True)
+        for _, data, _, verdict, evidence in rows:
+            place = "" if data.text == ABSENT else f" on {one_line(data.text)}"
+            results.print(f"   {verdict.text}{place}: {evidence.text}", soft_wrap=True)
 
-    printed = ConsoleTable(box=box.SIMPLE_HEAD, show_edge=False, pad_edge=False, collapse_padding=True)
+
+def _print_table(table: Table) -> None:
+    rows = [
+        [one_line(entry.text) + f"\n{entry.second_line or ''}".rstrip() for entry in row]
+        for row in table.entries
+    ]
+    columns = zip(table.header, *rows, strict=True)
+    ends = accumulate(2 + max(map(len, "\n".join(column).splitlines())) for column in columns)
     # The page has the columns that a terminal has no room for.
-    widths = [max(len(row[place].text) for row in table.entries) + 2 for place in range(len(table.header))]
-    shown = max(
-        2, table.text_columns, sum(sum(widths[: end + 1]) <= results.width for end in range(len(widths)))
-    )
+    shown = max(2, sum(end <= results.width for end in ends))
+    printed = ConsoleTable(box=box.SIMPLE_HEAD, show_edge=False, padding=(0, 1, 0, 0))
     for place, name in enumerate(table.header[:shown]):
         printed.add_column(name, justify="left" if place < table.text_columns else "right", overflow="fold")
-    for row in table.entries:
-        printed.add_row(*map(text, row[:shown]))
-    results.print(one_line(title), printed, "")
+    for row in rows:
+        printed.add_row(*row[:shown])
+    results.print(printed)
 
 
 def publish(title: str, sections: Sequence[Section]) -> None:
@@ -38,7 +47,9 @@ def publish(title: str, sections: Sequence[Section]) -> None:
     for section in sections:
         tables = [block for block in section.blocks if isinstance(block, Table)]
         if tables and section.level == 2:
-            _print_table(section.title, tables[0])
+            results.print(one_line(section.title), style="bold", soft_wrap=True)
+            (_print_claims if tables[0].name == "claims" else _print_table)(tables[0])
+            results.print()
     results.print(
         f"The report: {page}\nBeside it: report.md, report.tex, tables/ and figures/", soft_wrap=True
     )

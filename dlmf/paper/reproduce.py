@@ -2,6 +2,7 @@
 
 import logging
 from collections.abc import Callable, Iterator, Sequence
+from importlib import import_module
 from itertools import groupby
 from pathlib import Path
 from typing import Any
@@ -52,6 +53,9 @@ def _cost_cells(plan: Plan) -> list[tuple[Cell, Callable[[], dict[str, Any]]]]:
 
 def _run_jobs(jobs: Sequence[Job], plan: Plan) -> Iterator[str]:
     """Yields what failed. One model's failure should not cost the others their night's work."""
+    if jobs:
+        # Otherwise the forked workers of every search spend seconds on this import.
+        import_module("dlmf.training.lightning")
     searches = [job for job in jobs if job.is_search]
     for place, job in enumerate(searches, 1):
         log.info("Search %d of %d: %s", place, len(searches), job.cell.name)

@@ -23,11 +23,20 @@ ABSENT = "–"
 
 @dataclass(frozen=True)
 class Entry:
-    """A table cell: our text, the paper's figure if it has one, and a tone: "best" or a verdict."""
+    """A table cell. `quoted` is the paper's figure, and `tone` is "best" or a verdict."""
 
     text: str
     quoted: str | None = None
     tone: str | None = None
+    interval: str | None = None
+
+    @property
+    def stands_out(self) -> bool:
+        return self.tone in ("best", "supported", "contradicted")
+
+    @property
+    def second_line(self) -> str | None:
+        return self.interval if self.quoted is None else f"paper: {self.quoted}"
 
 
 @dataclass(frozen=True)
@@ -100,14 +109,14 @@ def metric_heading(metric: str) -> str:
     return f"{metric_name(metric)} {'↓' if lower_is_better(metric) else '↑'}"
 
 
-def number(metric: str, value: float | None, sign: str = "", scale: float = 1) -> str:
+def number(metric: str, value: float | None, sign: str = "z", scale: float = 1) -> str:
     """One decimal for a percentage, else three. An MAE whose `scale` is far from 1 gets three digits."""
     if value is None:
         return ABSENT
     style = ".1f" if metric.startswith(("acc", "f1")) else ".3f"
     if metric == "mae" and not 0.05 <= scale < 1000:
         style = ".3g"
-    return f"{value:{sign}z{style}}".replace("-", "−")
+    return f"{value:{sign}{style}}".replace("-", "−")
 
 
 def mean_and_sd(metric: str, mean: float | None, sd: float | None) -> str:

@@ -3,6 +3,7 @@
 import warnings
 from collections.abc import Sequence
 from pathlib import Path
+from typing import Any
 
 import matplotlib
 from matplotlib.figure import Figure
@@ -11,7 +12,7 @@ from dlmf.files import atomic_path, write_csv, write_text
 from dlmf.report.document import Plot, Section, Table
 from dlmf.report.formats import latex, markdown, page
 
-PLOT_STYLE = {
+PLOT_STYLE: dict[Any, Any] = {
     # Users' names stay text, and journals refuse Type 3 fonts.
     "text.parse_math": False,
     "text.usetex": False,

@@ -45,6 +45,7 @@ def plant(tmp_path, default_config):
                 with_settings(default_config, {"model.name": model, "seed": seed, **chosen}),
             )
             record = {"version": 1, "seed": seed, "device": "cpu", "task": task.describe(), "floor": floor}
+            record["batched_by"] = "group"
             write_json(
                 run / "run.json", record | {"data": {"hash": data, "samples": SAMPLES, "shapes": shapes}}
             )

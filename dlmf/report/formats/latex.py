@@ -5,7 +5,7 @@ from collections.abc import Sequence
 
 from dlmf.report.document import Block, Entry, Notice, Plot, Section, Table, one_line
 
-ROWS_PER_PAGE = 32
+ROWS_PER_PAGE = 26
 WRAPPED_LENGTH = 45
 REPLACEMENTS = {
     **{character: f"\\{character}" for character in "#$%&_{}"},
@@ -42,7 +42,7 @@ PREAMBLE = r"""\documentclass{article}
 def _character(character: str) -> str:
     if character in REPLACEMENTS or character.isascii():
         return REPLACEMENTS.get(character, character)
-    letter, *marks = unicodedata.normalize("NFD", character)
+    letter, *marks = list(unicodedata.normalize("NFD", character))
     if letter.isascii() and letter.isalpha() and len(marks) == 1 and marks[0] in ACCENTS:
         return f"\\{ACCENTS[marks[0]]}{{{letter}}}"
     # pdfLaTeX stops at a character that it lacks, so only Unicode engines get to see it.
@@ -55,12 +55,11 @@ def escape(text: str) -> str:
 
 def _entry(entry: Entry) -> str:
     text = escape(entry.text)
-    text = rf"\textbf{{{text}}}" if entry.tone in ("best", "supported", "contradicted") else text
-    if entry.quoted is None:
+    text = rf"\textbf{{{text}}}" if entry.stands_out else text
+    if entry.second_line is None:
         return text
-    return (
-        rf"\begin{{tabular}}[t]{{@{{}}r@{{}}}}{text}\\\textit{{paper: {escape(entry.quoted)}}}\end{{tabular}}"
-    )
+    below = r"\footnotesize" + r"\itshape" * bool(entry.quoted) + f" {escape(entry.second_line)}"
+    return rf"\begin{{tabular}}[t]{{@{{}}r@{{}}}}{text}\\{{{below}}}\end{{tabular}}"
 
 
 def _tabular(table: Table, rows: Sequence[Sequence[Entry]]) -> str:
@@ -90,9 +89,9 @@ def table_text(table: Table) -> str:
 
 
 def _with_caption(caption: str, content: str) -> str:
-    return f"\\begin{{minipage}}{{\\linewidth}}\\small\n{escape(caption)}\n\\begin{{center}}\n{content}\n" + (
-        r"\end{center}\end{minipage}\medskip"
-    )
+    """Kept on one page."""
+    opening, closing = r"\begin{minipage}{\linewidth}\small", r"\end{center}\end{minipage}\medskip"
+    return "\n".join([opening, escape(caption), r"\begin{center}", content, closing])
 
 
 def _block(block: Block) -> str:

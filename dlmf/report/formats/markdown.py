@@ -15,8 +15,11 @@ def escape(text: str) -> str:
 
 def _entry(entry: Entry) -> str:
     text = escape(entry.text)
-    text = f"**{text}**" if entry.tone in ("best", "supported", "contradicted") else text
-    return text if entry.quoted is None else f"{text}<br>*paper: {escape(entry.quoted)}*"
+    text = f"**{text}**" if entry.stands_out else text
+    if entry.second_line is None:
+        return text
+    style = "*" if entry.quoted else ""
+    return f"{text}<br>{style}{escape(entry.second_line)}{style}"
 
 
 def table_text(table: Table) -> str:

@@ -16,8 +16,9 @@ def escape(text: str) -> str:
 
 def _cell(tag: str, entry: Entry, is_text: bool) -> str:
     classes = " ".join(filter(None, ["text" if is_text else "number", entry.tone]))
-    quoted = "" if entry.quoted is None else f'<i class="quoted">paper: {escape(entry.quoted)}</i>'
-    return f'<{tag} class="{classes}">{escape(entry.text)}{quoted}</{tag}>'
+    kind = "quoted" if entry.quoted else "interval"
+    below = f'<small class="{kind}">{escape(entry.second_line)}</small>' if entry.second_line else ""
+    return f'<{tag} class="{classes}">{escape(entry.text)}{below}</{tag}>'
 
 
 def _table(table: Table) -> str:

@@ -53,7 +53,8 @@ def step_size_blocks(study: Study, finding: Finding) -> Iterator[Block]:
     sizes = sorted({size for points in series for (size,) in points})
 
     def draw(figure: Figure) -> None:
-        axes, lines = figure.subplots(), []
+        axes = figure.subplots()
+        lines: list[Any] = []
         for place, points in enumerate(series):
             means, sds = np.array([result.score(metric) for result in points.values()], float).T
             # Side by side, so that the bars do not hide each other.

@@ -4,6 +4,7 @@ from collections.abc import Iterator, Mapping
 from typing import Any
 
 from matplotlib.figure import Figure
+from matplotlib.ticker import EngFormatter
 
 from dlmf.report import published
 from dlmf.report.claims import CONTRADICTED, SUPPORTED, growth
@@ -35,6 +36,7 @@ def flop_blocks(record: Mapping[str, Any]) -> list[Block]:
         for place, (model, values) in enumerate(flops.items()):
             axes.plot(modalities, values, marker="os^v"[place % 4], label=MODEL_NAMES[model])
         axes.set(yscale="log", xticks=modalities, xlabel="modalities", ylabel="FLOPs per sample")
+        axes.yaxis.set_major_formatter(EngFormatter())
         axes.legend()
 
     caption = (

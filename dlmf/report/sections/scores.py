@@ -5,7 +5,7 @@ from typing import Any
 
 from matplotlib.figure import Figure
 
-from dlmf.report.claims import SUPPORTED, UNDECIDED, Comparison, compare
+from dlmf.report.claims import CONTRADICTED, SUPPORTED, Comparison, compare
 from dlmf.report.document import (
     ABSENT,
     Block,
@@ -114,18 +114,22 @@ def score_plot(study: Study) -> Plot:
         labels = [one_line(result.label) for result in study.rows]
         axes.set_yticks(range(len(labels)), [text if len(text) < 45 else f"{text[:43]}…" for text in labels])
         axes.set(xlabel=f"test {metric_heading(metric)}", ylim=(len(labels) - 0.5, -0.5))
-        figure.legend(
-            [bar, dots, line], ["mean ± sd", "a seed", "constant"], loc="outside upper right", ncols=3
-        )
+        handles: list[Any] = [bar, dots, line]
+        figure.legend(handles, ["mean ± sd", "a seed", "constant"], loc="outside upper right", ncols=3)
 
     caption = f"{study.title}: test {metric_name(metric)} of each seed."
     return Plot(f"{study.slug}_scores", caption, draw, (6.4, min(40, 1.2 + 0.28 * len(study.rows))))
 
 
+def _value_and_interval(study: Study, comparison: Comparison) -> tuple[str, str]:
+    metric, difference = comparison.metric, comparison.difference
+    scale = study.floor["test"][metric] or 1
+    value, low, high = (number(metric, end, "+", scale) for end in (difference.value, *difference.interval()))
+    return value, f"[{low}, {high}]"
+
+
 def interval_text(study: Study, comparison: Comparison) -> str:
-    metric, scale = comparison.metric, study.floor["test"][comparison.metric] or 1
-    ends = (comparison.difference.value, *comparison.difference.interval())
-    return "{} [{}, {}]".format(*(number(metric, end, "+", scale) for end in ends))
+    return " ".join(_value_and_interval(study, comparison))
 
 
 def comparison_record(study: Study, comparison: Comparison) -> dict[str, Any]:
@@ -145,12 +149,10 @@ def comparison_record(study: Study, comparison: Comparison) -> dict[str, Any]:
 def _difference_entry(study: Study, comparison: Comparison | None) -> Entry:
     if comparison is None:
         return Entry(ABSENT)
-    if not comparison.covers_seeds:
-        return Entry(f"{interval_text(study, comparison)} (one seed)")
-    if comparison.verdict() == UNDECIDED:
-        return Entry(interval_text(study, comparison))
-    word = "better" if comparison.verdict() == SUPPORTED else "worse"
-    return Entry(f"{interval_text(study, comparison)} {word}", tone=comparison.verdict())
+    value, interval = _value_and_interval(study, comparison)
+    word = {SUPPORTED: "better: ", CONTRADICTED: "worse: "}.get(comparison.verdict(), "")
+    caveat = "" if comparison.covers_seeds else " (one seed)"
+    return Entry(word + value + caveat, tone=comparison.verdict(), interval=interval)
 
 
 def difference_table(study: Study, reference: Result) -> Table:
@@ -183,6 +185,8 @@ def score_blocks(study: Study, reference: str | None) -> Iterator[Block]:
         yield Notice(
             "Some models had more settings tried than others, so their differences are no fair test."
         )
+    if any(result.model == "bc_lstm" and result.record["batched_by"] != "group" for result in study.rows):
+        yield Notice("This data has no groups, so BC-LSTM is an adaptation that runs over a sample's steps.")
     yield score_table(study)
     if chosen := study.best_on_validation(reference or "dual_lmf") or study.best_on_validation():
         yield score_plot(study)

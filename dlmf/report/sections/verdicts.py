@@ -23,7 +23,7 @@ def verdict_blocks(
             "A verdict holds for the data it names. Outside the paper's setting it neither confirms nor "
             "refutes the paper's own figures."
         )
-    lines += [(5, "none needed", "yes", *cost_verdict)] if cost_verdict else []
+    lines += [(5, ABSENT, ABSENT, *cost_verdict)] if cost_verdict else []
     tested = {line[0] for line in lines}
     lines += [(claim, ABSENT, ABSENT, UNDECIDED, "no runs") for claim in CLAIMS if claim not in tested]
     lines.sort(key=lambda line: line[0])
@@ -37,7 +37,7 @@ def verdict_blocks(
         "supported if all its comparisons are for it, and contradicted if one is still against it once the "
         "intervals are widened for their number."
     )
-    header = ["Claim", "Data", "Paper's setting", "Verdict", "Comparisons"]
+    header = ["Claim", "Data", "Paper's data", "Verdict", "Comparisons"]
     yield Table("claims", caption, header, rows, [dict(zip(columns, line, strict=True)) for line in lines], 5)
 
 
