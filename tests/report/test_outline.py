@@ -157,9 +157,9 @@ def test_robustness_is_the_mean_and_sd_of_the_seeds_that_have_it(plant):
         rows += [("noise", 0.5, "corr", None)]
         write_csv(folder / f"seed_{seed}/robustness.csv", ["perturbation", "level", "metric", "value"], rows)
     table = tables(plant.root)["mosi_robustness"]
-    assert table.header == ["Model", "Intact", "missing NA", "noise 0.5"]
-    assert labels(table) == ["Constant", "LMF"]
-    assert [entry.text for entry in table.entries[1][2:]] == ["1.500 ± 0.707", "3.000 ± 1.414"]
+    assert table.header == ["Damage", "Constant", "LMF"]
+    assert labels(table) == ["none", "missing NA", "noise 0.5"]
+    assert [row[2].text for row in table.entries[1:]] == ["1.500 ± 0.707", "3.000 ± 1.414"]
 
 
 @pytest.mark.parametrize("file", ["run.json", "config.yaml", "metrics.json", "predictions.csv", "groups.csv"])

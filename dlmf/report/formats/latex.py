@@ -62,6 +62,11 @@ def _entry(entry: Entry) -> str:
     return rf"\begin{{tabular}}[t]{{@{{}}r@{{}}}}{text}\\{{{below}}}\end{{tabular}}"
 
 
+def _row(row: Sequence[Entry]) -> str:
+    gap = r" \addlinespace[3pt]" if any(entry.second_line for entry in row) else ""
+    return " & ".join(map(_entry, row)) + r" \\" + gap
+
+
 def _tabular(table: Table, rows: Sequence[Sequence[Entry]]) -> str:
     columns = ""
     for place in range(len(table.header)):
@@ -73,7 +78,7 @@ def _tabular(table: Table, rows: Sequence[Sequence[Entry]]) -> str:
         r"\toprule",
         " & ".join(map(escape, table.header)) + r" \\",
         r"\midrule",
-        *(" & ".join(map(_entry, row)) + r" \\" for row in rows),
+        *map(_row, rows),
         r"\bottomrule",
         r"\end{tabular}}",
     ]

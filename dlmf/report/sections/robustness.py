@@ -81,9 +81,13 @@ def robustness_blocks(study: Study) -> Iterator[Block]:
 
     caption = f"{study.title}: test {metric_name(metric)} on damaged data, mean ± sd over seeds."
     yield _plot(study, scores, cases, caption)
-    header = ["Model", "Intact", *(f"{kind.replace('_', ' ')} {level}" for kind, level in cases[1:])]
-    rows = [["Constant", *[mean_and_sd(metric, study.floor["test"][metric], None)] * len(cases)]]
-    rows += [[label, *(cell(table, case) for case in cases)] for label, table in scores.items()]
+    names = ["none", *(f"{kind.replace('_', ' ')} {level}" for kind, level in cases[1:])]
+    floor = mean_and_sd(metric, study.floor["test"][metric], None)
+    header = ["Damage", "Constant", *scores]
+    rows = [
+        [name, floor, *(cell(table, case) for table in scores.values())]
+        for name, case in zip(names, cases, strict=True)
+    ]
     records = [
         {"data": study.title, "model": label, **record}
         for label, summary in summaries.items()
