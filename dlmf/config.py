@@ -91,6 +91,9 @@ def adopt_files(overrides: list[str]) -> list[str]:
             adopted.append(override)
             continue
         content = _read_settings_file(Path(value).expanduser())
+        if group in ("search", "trainer") and "defaults" not in content:
+            # Such a file need hold only what it changes.
+            content["defaults"] = ["_search" if group == "search" else "default", "_self_"]
         for section in GROUPS_FROM_FILES if group == "experiment" else ():
             # A section with a name is whole. It replaces the default, unless the command chooses its own.
             if isinstance(content.get(section), dict) and "name" in content[section]:
@@ -129,6 +132,8 @@ def describe_config_error(error: Exception, known: Callable[[], Iterable[str]] =
         group, _, option = str(error.missing_cfg_file).rpartition("/")
         options = ", ".join(name for name in error.options if not name.startswith("_"))
         return f"no {group} {option!r}; choose from {options}"
+    if listed := re.match(r"Ambiguous value for argument '(.+)'", str(error)):
+        return f"{listed[1]} is a list of values; add -m to run once for each, or quote it as text"
     if mistyped := re.match(r"Could not override '([^']+)'", str(error)):
         return no_such_setting(mistyped[1], known())
     return without_secrets(str(error).strip().splitlines()[0])

@@ -3,6 +3,8 @@ import subprocess
 import sys
 from pathlib import Path
 
+import h5py
+import numpy as np
 import pytest
 import torch
 from hypothesis import settings
@@ -48,3 +50,29 @@ def cli(tmp_path, monkeypatch, capsys):
         return capsys.readouterr()
 
     return run
+
+
+@pytest.fixture
+def small_arrays():
+    """Three splits of two modalities, left-padded, with a label that both bear on."""
+    random = np.random.default_rng(0)
+
+    def split(samples):
+        real = np.arange(5)[::-1] < random.integers(1, 6, (samples, 1))
+        text, audio = (
+            random.normal(size=(samples, 5, 3)) * real[..., None],
+            random.normal(size=(samples, 4, 2)),
+        )
+        return {"text": text, "audio": audio, "labels": text[:, -1, 0] + audio[:, :, 0].mean(1)}
+
+    return {"train": split(70), "valid": split(20), "test": split(20)}
+
+
+@pytest.fixture
+def small_file(small_arrays, tmp_path):
+    """`small_arrays` in the arrays layout."""
+    with h5py.File(path := tmp_path / "small.h5", "w") as file:
+        for split, arrays in small_arrays.items():
+            for name, values in arrays.items():
+                file[f"{split}/{name}"] = values
+    return path

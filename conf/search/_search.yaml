@@ -8,3 +8,4 @@ concurrency: null  # Trials at once; null chooses from the hardware and its free
 storage: null  # postgresql://USER@HOST/DATABASE lets several machines share the study.
 study: null  # Its name there; null makes one from the settings and the data.
 worker: 0  # With -m and a storage, range(N) starts N workers.
+space: {}

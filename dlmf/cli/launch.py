@@ -71,10 +71,10 @@ def launch(command: str, overrides: list[str]) -> None:
     try:
         sys.argv = [f"dlmf {command}", *adopt_files(list(map(_hide_password, overrides)))]
         hydra.main(str(CONFIG_FOLDER), command, version_base="1.3")(job)()
-    except (DlmfError, OSError) as error:
-        sys.exit(f"error: {error}")
     except (HydraException, OmegaConfBaseException) as error:
         sys.exit(f"error: {describe_config_error(error, lambda: _known_settings(command, overrides))}")
+    except (DlmfError, OSError) as error:
+        sys.exit(f"error: {error}")
     except KeyboardInterrupt:
         print("Interrupted.", file=sys.stderr)
         sys.exit(130)

@@ -19,6 +19,7 @@ from dlmf.console import progress_bar
 from dlmf.data.dataset import MultimodalDataset
 from dlmf.errors import DlmfError
 from dlmf.files import write_json
+from dlmf.inference.ensemble import save_ensemble
 from dlmf.models import DirectModel
 from dlmf.search.hardware import plan_workers
 from dlmf.search.jobs import FullRun, Workshop
@@ -29,7 +30,15 @@ from dlmf.search.scheduler import best_trial, describe_progress, run_trials, tri
 from dlmf.search.settings import SearchSettings
 from dlmf.search.space import Space, describe_space, grid_size, search_space
 from dlmf.search.study import Study, journal_storage, shared_study
-from dlmf.training.folder import RUN_FOLDER_VERSION, Run, read_record, require_same, summarise, writing_to
+from dlmf.training.folder import (
+    RUN_FOLDER_VERSION,
+    Run,
+    logging_in,
+    read_record,
+    require_same,
+    summarise,
+    writing_to,
+)
 from dlmf.training.lanes import Lane
 from dlmf.training.learner import reproducible_torch
 from dlmf.training.loggers import wandb_run
@@ -55,8 +64,16 @@ class Sweep:
 
     @property
     def metrics(self) -> dict[str, dict[str, Any]]:
-        """Means over the final seeds as `valid` and `test`, and their sd as `valid_sd` and `test_sd`."""
+        """Means over the final seeds as `valid` and `test`, and their sd as `valid_sd` and `test_sd`.
+
+        `valid_ensemble` and `test_ensemble` score the seeds' mean prediction, which `checkpoint` gives.
+        """
         return json.loads((self.folder / "metrics.json").read_bytes())
+
+    @property
+    def checkpoint(self) -> Path:
+        """The final seeds as one ensemble."""
+        return self.folder / "best.ckpt"
 
     @property
     def record(self) -> dict[str, Any]:
@@ -182,6 +199,7 @@ def run_sweep(
         if settings.storage is None:
             stack.enter_context(writing_to(sweep.folder))
         _claim_folder(sweep, name, identity, config)
+        stack.enter_context(logging_in(sweep.folder))
         description = sweep.record["study"] if settings.storage is None else name, identity, pool.capacity
         if settings.storage is None:
             study = Study(journal_storage(sweep.folder / "study.log"), *description)
@@ -199,7 +217,7 @@ def run_sweep(
             log.info("%s", describe_progress(study.trials, settings.trials))
         if settings.storage is not None:
             # Of the workers that share this folder, the first concludes, and the rest find that done.
-            stack.enter_context(writing_to(sweep.folder, wait=True))
+            stack.enter_context(writing_to(sweep.folder, shared=True))
         _conclude(sweep, config, settings, space, study.trials, pool)
     return sweep
 
@@ -256,4 +274,5 @@ def _conclude(
     )
     plot_study(folder, trials, space, next(iter(pool.workshop.prepared.values())).task.loss_name)
     means, spreads = summarise([run.metrics for run in runs])
-    write_json(folder / "metrics.json", means | {f"{split}_sd": spread for split, spread in spreads.items()})
+    metrics = means | {f"{split}_sd": spread for split, spread in spreads.items()}
+    write_json(folder / "metrics.json", metrics | save_ensemble(runs, pool.workshop.dataset, folder))

@@ -40,6 +40,10 @@ class TrainingData:
                 raise DlmfError(
                     f"every label of the {name} split is missing, or a class not seen in training"
                 )
+        if unknown := set(unstandardised) - dataset.dims.keys():
+            raise DlmfError(
+                f"trainer.unstandardised names {min(unknown)!r}, which is not in {list(dataset.dims)}"
+            )
         self.standardiser = Standardiser(dataset.dims)
         # Pretrained layers need their input as the layers below made it.
         skip = (*unstandardised, TEXT) if is_fine_tuned(dataset) else tuple(unstandardised)

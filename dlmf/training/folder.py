@@ -4,7 +4,7 @@ import json
 import logging
 import statistics
 from collections.abc import Iterator
-from contextlib import contextmanager
+from contextlib import AbstractContextManager, contextmanager
 from dataclasses import dataclass
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
@@ -20,6 +20,8 @@ if TYPE_CHECKING:
     import pandas as pd
 
 RUN_FOLDER_VERSION = 1
+# A killed sweep's workers hold its lock until they notice.
+SECONDS_FOR_A_HOLDER_TO_DIE = 2
 
 
 def read_record(path: Path) -> dict[str, Any]:
@@ -84,17 +86,25 @@ def require_same(before: dict[str, Any], now: dict[str, Any], holder: str, remed
 
 
 @contextmanager
-def writing_to(folder: Path, wait: bool = False) -> Iterator[None]:
-    """Hold the folder against other processes, and keep the log in it. A crash releases the hold."""
+def writing_to(folder: Path, shared: bool = False) -> Iterator[None]:
+    """Hold the folder against other processes, or wait for it if it is `shared`. A crash lets go of it."""
     folder.mkdir(parents=True, exist_ok=True)
     try:
-        lock = filelock.FileLock(folder / ".lock").acquire(blocking=wait)
+        lock = filelock.FileLock(folder / ".lock").acquire(
+            timeout=-1 if shared else SECONDS_FOR_A_HOLDER_TO_DIE
+        )
     except filelock.Timeout:
         raise DlmfError(f"another run is writing to {folder}") from None
-    with lock, logging_to(logging.FileHandler(folder / "run.log", encoding="utf-8")):
-        for leftover in folder.glob(".partial-*"):
-            leftover.unlink()
+    with lock:
+        if not shared:
+            for leftover in folder.glob(".partial-*"):
+                leftover.unlink()
         yield
+
+
+def logging_in(folder: Path) -> AbstractContextManager[None]:
+    """Keep the log in the folder too."""
+    return logging_to(logging.FileHandler(folder / "run.log", encoding="utf-8"))
 
 
 def summarise(metrics: list[dict[str, Any]]) -> tuple[dict[str, Any], dict[str, Any]]:

@@ -13,7 +13,7 @@ from dlmf.data.dataset import MultimodalDataset
 from dlmf.errors import DivergedError, DlmfError
 from dlmf.files import write_json
 from dlmf.training.data import TrainingData
-from dlmf.training.folder import RUN_FOLDER_VERSION, Run, require_same, writing_to
+from dlmf.training.folder import RUN_FOLDER_VERSION, Run, logging_in, require_same, writing_to
 from dlmf.training.lanes import Lane, make_lane
 from dlmf.training.learner import Learner, reproducible_torch
 from dlmf.training.loggers import open_loggers
@@ -43,7 +43,7 @@ def train_run(
     check_seed(config["seed"])
     settings = TrainerSettings.from_config(config["trainer"])
     run = Run(folder)
-    with writing_to(folder), reproducible_torch(settings.threads):
+    with writing_to(folder), logging_in(folder), reproducible_torch(settings.threads):
         # A run that failed before it saved anything leaves its folder free.
         if run.finished or (folder / "last.ckpt").exists():
             _require_same_run(run, config, dataset)
