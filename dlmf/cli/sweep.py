@@ -32,6 +32,7 @@ def run(config: DictConfig) -> None:
         {
             "valid": metrics["valid"],
             "test": metrics["test"],
+            "test, their ensemble": metrics["test_ensemble"],
             "test, constant": sweep.runs[0].record["floor"]["test"],
         },
         {"valid": metrics["valid_sd"], "test": metrics["test_sd"]},

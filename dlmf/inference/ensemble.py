@@ -15,7 +15,7 @@ from dlmf.training.run import EVALUATED_SPLITS
 
 def _shared_parts(predictor: Predictor) -> dict[str, Any]:
     text = predictor.text_encoder
-    settings = text and text["settings"]
+    settings = text["settings"] if text else {}
     return {
         "modalities": predictor.standardiser.dims,
         "training labels": predictor.task.describe(),

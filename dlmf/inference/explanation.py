@@ -110,7 +110,8 @@ def _attention(predictor: Predictor, context: Split, row: int) -> dict[str, np.n
     for member in predictor.members:
         inputs = features
         if isinstance(member, TunedTextModel):
-            member, inputs = member.model, member.encode_text(features, masks)
+            inputs = member.encode_text(features, masks)
+            member = member.model
         if not isinstance(member, FusionNetwork):
             return {}
         found = member.fusion.attention(*member.fusion.prepare(member.encode(inputs, masks), masks))

@@ -57,7 +57,9 @@ def plot_explanation(explanation: Explanation, target: str | None = None) -> Fig
     with matplotlib.rc_context({"text.parse_math": False, "font.size": 9, "axes.titlelocation": "left"}):
         figure = Figure(figsize=(columns * width, 0.9 + 1.7 * len(parts)), layout="constrained")
         figure.suptitle(_title(explanation, index), fontsize=11)
-        grid = figure.subplots(len(parts), columns, squeeze=False, sharey="col")
+        grid = figure.subplots(len(parts), columns, squeeze=False)
+        for axes in grid[1:, -1]:
+            axes.sharey(grid[0, -1])
         for (name, part), row in zip(parts.items(), grid, strict=True):
             if part.attention is not None:
                 row[0].bar(part.steps, part.attention, color=ATTENTION)

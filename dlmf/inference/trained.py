@@ -122,10 +122,9 @@ class TrainedModel:
                 split, rows = splits[name], np.array([row])
                 if self.predictor.layout.by_group and split.groups is not None:
                     rows = np.flatnonzero(split.groups == split.groups[row])
-                if self.encoder and TEXT not in split.features:
+                words = words_of(split, row)
+                if TEXT not in split.features and self.encoder:
                     words = self.encoder.words(transcripts_of(split)[row])
-                else:
-                    words = words_of(split, row)
                 context, place = self._encoded(split.take(rows)), rows.tolist().index(row)
                 explanations.append(explain_sample(self.predictor, name, context, place, words))
         return explanations

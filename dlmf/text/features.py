@@ -13,6 +13,7 @@ import numpy as np
 import torch
 
 from dlmf.console import progress_bar
+from dlmf.data.columns import require_room
 from dlmf.data.dataset import MultimodalDataset, Split, in_modality_order
 from dlmf.data.loading import as_names
 from dlmf.data.naming import modality_name
@@ -74,8 +75,8 @@ def cache_key(split: Split, encoder: PretrainedEncoder) -> str:
 
 def without_text(split: Split) -> Split:
     others = [name for name in split.features if name != TEXT]
-    features, masks = ({name: part[name] for name in others} for part in (split.features, split.masks))
-    return replace(split, features=features, masks=masks)
+    features = {name: split.features[name] for name in others}
+    return replace(split, features=features, masks={name: split.masks[name] for name in others})
 
 
 def with_text(split: Split, values: np.ndarray, lengths: np.ndarray) -> Split:
@@ -95,8 +96,9 @@ def token_features(
     """The features of all real tokens, (tokens, width), and how many each sample has."""
     tokens = encoder.tokenise(transcripts_of(split))
     lengths = np.array([len(row) for row in tokens])
-    starts = lengths.cumsum() - lengths
-    values = np.empty((lengths.sum(), encoder.network.config.hidden_size), np.float32)
+    starts, width = lengths.cumsum() - lengths, encoder.network.config.hidden_size
+    require_room((len(lengths), int(lengths.max()), width), "the encoded text (see text_encoder.max_tokens)")
+    values = np.empty((lengths.sum(), width), np.float32)
     with progress_bar() as progress:
         bar = progress.add_task("Encoding text", total=len(values))
         for rows, mask, states in encoder.batches(tokens, device):

@@ -91,6 +91,10 @@ class PretrainedEncoder:
                 digest.update(hashlib.file_digest(file, "sha256").digest())
         self.digest = digest.hexdigest()
 
+    def __getstate__(self) -> dict[str, Any]:
+        """A worker process gets the files' address, and loads them if it needs to."""
+        return {name: vars(self)[name] for name in ("settings", "source", "folder", "digest")}
+
     def describe(self) -> dict[str, Any]:
         """What a checkpoint keeps of the encoder, for `restore`."""
         return {"settings": asdict(self.settings) | {"model": self.source}, "digest": self.digest}
@@ -145,7 +149,9 @@ class PretrainedEncoder:
 
     @property
     def layers_to_tune(self) -> list[nn.Module]:
-        return self.network and self._layers[self.settings.frozen_layers :]
+        """On the CPU, wherever the network last ran."""
+        self.network.cpu()
+        return self._layers[self.settings.frozen_layers :]
 
     def tokenise(self, transcripts: Sequence[str]) -> list[list[int]]:
         """Token ids, with the model's start and end tokens. A blank transcript has none."""

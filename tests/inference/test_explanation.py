@@ -11,7 +11,7 @@ from dlmf.fusion import FTLMF
 
 
 def test_attention_finds_the_demos_planted_steps(tmp_path):
-    run = dlmf.train("demo", folder=tmp_path, model="dual_lmf", max_epochs=60)
+    run = dlmf.train("demo", folder=tmp_path, model="dual_lmf")
     explanations, test = (
         dlmf.load(run.checkpoint).explain("demo", samples=100),
         generate_demo().splits["test"],

@@ -73,7 +73,8 @@ def test_a_checkpoint_predicts_and_explains_from_transcripts(name, tuned_layers,
 
 def test_text_alone_is_learnt_and_the_encoder_may_move_but_not_change(train, roberta, tiny_model, tmp_path):
     copy = shutil.copytree(roberta, tmp_path / "copy")
-    run = train(modalities=["text"], max_epochs=25, batch_size=16, layer=1, **{"text_encoder.model": copy})
+    trainer = {"max_epochs": 25, "patience": 20, "batch_size": 16, "weight_decay": 1e-3}
+    run = train(modalities=["text"], layer=1, **trainer, **{"text_encoder.model": copy})
     assert run.metrics["test"]["mae"] < 0.6 * run.record["floor"]["test"]["mae"]
     shutil.rmtree(copy)
     data = {"transcripts": ["good good good", "bad film", ""]}
@@ -82,6 +83,16 @@ def test_text_alone_is_learnt_and_the_encoder_may_move_but_not_change(train, rob
     for moved, message in [(None, "no text encoder at"), (tiny_model(seed=1), "are not those")]:
         with pytest.raises(DlmfError, match=message):
             dlmf.load(run.checkpoint, text_model=moved).predict(data)
+
+
+def test_a_sweep_fine_tunes_in_spawned_workers_and_saves_an_ensemble(roberta, spoken, tmp_path, monkeypatch):
+    monkeypatch.setattr("dlmf.search.pool._can_fork", lambda threads: False)
+    text = {"text_encoder": "roberta_tuned", "text_encoder.model": roberta, "layer": 2, "tuned_layers": 1}
+    search = {"trials": 1, "final_seeds": 2, "concurrency": 1, "max_epochs": 1}
+    sweep = dlmf.sweep(spoken, folder=tmp_path / "sweep", root=tmp_path, **text, **search)
+    table = dlmf.load(sweep.checkpoint).predict(spoken["test"])
+    error = (table.label - table.prediction).abs().mean()
+    assert error == pytest.approx(sweep.metrics["test_ensemble"]["mae"], abs=1e-5)
 
 
 def test_models_that_cannot_use_the_encoder_are_refused(train):
