@@ -90,7 +90,7 @@ def test_bad_settings_give_one_line(cli, small, capsys, override, message):
 def test_ft_lmf_past_its_limit(cli):
     with h5py.File("long.h5", "w") as file:
         file.update({name: np.ones((12, 500, 1)) for name in ("a", "b", "c")} | {"labels": np.arange(12.0)})
-    with pytest.raises(SystemExit, match="500 × 500 × 500 steps .* past the limit"):
+    with pytest.raises(SystemExit, match=r"500 × 500 × 500 steps .* past the limit"):
         cli("train", "model=ft_lmf", "dataset=custom", "dataset.path=long.h5")
 
 

@@ -1,0 +1,155 @@
+"""Measures sweeps of `search=paper` on MOSI's text and labels, with random audio and video of MOSI's sizes.
+
+    python scripts/benchmark_sweep.py speed MOSI_FILE --trials 2000
+    python scripts/benchmark_sweep.py pruning MOSI_FILE --trials 100 --seeds 5
+    python scripts/benchmark_sweep.py memory MOSI_FILE --trials 2000
+
+It runs on CUDA where there is one. `speed` times the whole command, start-up and final seeds included.
+"""
+
+import argparse
+import subprocess
+import sys
+import tempfile
+import time
+from contextlib import suppress
+from dataclasses import replace
+from pathlib import Path
+
+import h5py
+import numpy as np
+import psutil
+import torch
+from stock_lightning import mosi_sized, stock_epoch_seconds
+
+from dlmf.config import compose, with_settings
+from dlmf.data.dataset import MultimodalDataset
+from dlmf.search import Sweep
+
+UNPRUNED = ["search.sampler=random", "search.prune=false"]
+BASELINE_SAMPLE = 24
+
+
+def start_sweep(dataset: MultimodalDataset, folder: Path, overrides: list[str]) -> subprocess.Popen[bytes]:
+    folder.mkdir()
+    with h5py.File(folder / "data.h5", "w") as file:
+        for name, split in dataset.splits.items():
+            file.create_group(name).update({**split.features, "labels": split.labels})
+    command = [sys.executable, "-m", "dlmf", "sweep", "dataset.path=data.h5", "hydra.run.dir=.", *overrides]
+    return subprocess.Popen(command, cwd=folder, stdout=subprocess.DEVNULL)
+
+
+def timed_sweep(dataset: MultimodalDataset, folder: Path, overrides: list[str]) -> tuple[Sweep, float]:
+    process, started = start_sweep(dataset, folder, overrides), time.perf_counter()
+    if process.wait():
+        sys.exit("the sweep failed")
+    return Sweep(folder), time.perf_counter() - started
+
+
+def stock_seconds(dataset: MultimodalDataset, sweep: Sweep) -> float:
+    """Stock Lightning's time for the same trials and final runs, one by one, with no start-up charged.
+
+    An evenly spaced sample of the trials is timed for two epochs each, and charged the epochs that the
+    stopping rule took. A pruned trial is charged the median of the complete ones.
+    """
+    trials, base = sweep.trials, compose("train", [])
+    complete = trials.state == "COMPLETE"
+    trials["epochs"] = trials.epochs.where(complete, trials.epochs[complete].median())
+    sample = trials.iloc[np.unique(np.linspace(0, len(trials) - 1, BASELINE_SAMPLE).round())]
+    costs = [
+        trial["epochs"]
+        * stock_epoch_seconds(dataset, with_settings(base, {k: trial[k] for k in sweep.best}), 2)
+        for trial in sample.to_dict("records")
+    ]
+    final_epochs = sum(run.record["epochs"] for run in sweep.runs)
+    return float(np.mean(costs)) * len(trials) + final_epochs * stock_epoch_seconds(
+        dataset, sweep.runs[0].config, 2
+    )
+
+
+def speed(dataset: MultimodalDataset, scratch: Path, options: argparse.Namespace) -> None:
+    print("| Sweep | Trials | Pruned | dlmf (s) | Stock Lightning (s) | Ratio |\n|---|--:|--:|--:|--:|--:|")
+    cases = [
+        ("Random, no pruning", UNPRUNED, options.unpruned or options.trials),
+        ("Defaults", [], options.trials),
+    ]
+    for name, overrides, trials in cases:
+        sweep, seconds = timed_sweep(dataset, scratch / name, [f"search.trials={trials}", *overrides])
+        stock, pruned = stock_seconds(dataset, sweep), (sweep.trials.state == "PRUNED").sum()
+        print(
+            f"| {name} | {trials} | {pruned} | {seconds:.0f} | {stock:.0f} | {stock / seconds:.2f}× |",
+            flush=True,
+        )
+
+
+def pruning(dataset: MultimodalDataset, scratch: Path, options: argparse.Namespace) -> None:
+    print(
+        "| Pruning | Best validation MAE per search seed | Mean ± sd | Epochs per search |\n|---|---|--:|--:|"
+    )
+    for prune in ("true", "false"):
+        overrides = [f"search.trials={options.trials}", f"search.prune={prune}", "search.final_seeds=1"]
+        sweeps = [
+            timed_sweep(
+                dataset, scratch / f"{prune}{seed}", [*overrides, f"seed={seed}", *options.overrides]
+            )[0]
+            for seed in range(1, options.seeds + 1)
+        ]
+        best = [sweep.record["best"]["value"] for sweep in sweeps]
+        each, epochs = (
+            ", ".join(f"{value:.3f}" for value in best),
+            np.mean([s.trials.epochs.sum() for s in sweeps]),
+        )
+        print(
+            f"| {prune} | {each} | {np.mean(best):.3f} ± {np.std(best, ddof=1):.3f} | {epochs:.0f} |",
+            flush=True,
+        )
+
+
+def memory(dataset: MultimodalDataset, scratch: Path, options: argparse.Namespace) -> None:
+    """A leak grows with the count of trials, so these are short: 2 epochs of 64 samples."""
+    small = replace(
+        dataset, splits={name: split.take(np.arange(64)) for name, split in dataset.splits.items()}
+    )
+    overrides = [
+        f"search.trials={options.trials}",
+        "trainer.max_epochs=2",
+        "search.first_rung=1",
+        *options.overrides,
+    ]
+    process, journal = start_sweep(small, scratch / "sweep", overrides), scratch / "sweep/study.log"
+    marks = [options.trials * tenths // 10 for tenths in (1, 2, 4, 6, 8)] + [options.trials - 20]
+    print("| Trials done | Main process (MB) | Workers (MB) | GPU (MB) |\n|--:|--:|--:|--:|")
+    while marks and process.poll() is None:
+        time.sleep(0.2)
+        with suppress(FileNotFoundError):
+            if journal.read_bytes().count(b'"epochs"') >= marks[0]:
+                main_process = psutil.Process(process.pid)
+                workers = sum(child.memory_info().rss for child in main_process.children()) / 1e6
+                gpu = (
+                    f"{-np.subtract(*torch.cuda.mem_get_info()) / 1e6:.0f}"
+                    if torch.cuda.is_available()
+                    else "–"
+                )
+                print(
+                    f"| {marks.pop(0)} | {main_process.memory_info().rss / 1e6:.0f} | {workers:.0f} | {gpu} |",
+                    flush=True,
+                )
+    process.wait()
+
+
+def main() -> None:
+    parser = argparse.ArgumentParser(description=__doc__, formatter_class=argparse.RawTextHelpFormatter)
+    measures = {"speed": speed, "pruning": pruning, "memory": memory}
+    parser.add_argument("measure", choices=measures)
+    parser.add_argument("mosi_file")
+    parser.add_argument("overrides", nargs="*", help="settings for the sweeps of `pruning` and `memory`")
+    parser.add_argument("--trials", type=int, default=2000)
+    parser.add_argument("--unpruned", type=int, help="trials of the unpruned sweep of `speed`")
+    parser.add_argument("--seeds", type=int, default=5)
+    options = parser.parse_args()
+    with tempfile.TemporaryDirectory() as scratch:
+        measures[options.measure](mosi_sized(options.mosi_file), Path(scratch), options)
+
+
+if __name__ == "__main__":
+    main()
