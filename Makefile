@@ -3,10 +3,10 @@ PYTHON ?= python3
 BIN := .venv/bin
 ENV := .venv/installed
 
-.PHONY: help coupled demo test lint
+.PHONY: help bench coupled demo test test-gpu lint
 
 help: ## List the targets
-	@awk -F ':.*## ' '/^[a-z0-9 ]+:.*## / {printf "%-12s %s\n", $$1, $$2}' $(MAKEFILE_LIST)
+	@awk -F ':.*## ' '/^[a-z0-9 -]+:.*## / {printf "%-12s %s\n", $$1, $$2}' $(MAKEFILE_LIST)
 
 $(ENV): pyproject.toml constraints.txt
 	test -x $(BIN)/python || $(PYTHON) -m venv .venv
@@ -41,6 +41,16 @@ coupled: $(ENV) ## Rerun the five experiments on coupled decompositions
 
 test: $(ENV) ## Run the tests
 	$(BIN)/pytest -n auto --dist worksteal
+
+test-gpu: $(ENV) ## Run only the tests that need CUDA
+	$(BIN)/pytest -m cuda
+
+bench: $(ENV) ## Time every command, model and reader; MOSI=FILE adds the comparisons with stock Lightning
+	$(BIN)/python scripts/benchmark_commands.py
+	$(BIN)/python scripts/benchmark_alignment.py
+	$(BIN)/python scripts/benchmark_coupled.py
+	$(if $(MOSI),$(BIN)/python scripts/benchmark_training.py "$(MOSI)")
+	$(if $(MOSI),$(BIN)/python scripts/benchmark_sweep.py speed "$(MOSI)" --trials $(or $(TRIALS),2000))
 
 lint: $(ENV) ## Check style and types
 	$(BIN)/ruff check .

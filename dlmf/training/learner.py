@@ -62,6 +62,7 @@ class Learner:
             self.model.to(lane.device)
             self.loss_sum = torch.zeros((), device=lane.device)
 
+        captured = settings.capture and self.model.capturable and lane.device.type == "cuda"
         self.optimizer = None
         if isinstance(self.model, DirectModel):
             self.batch_size, self.stopping = len(self.train_set), StoppingRule(1, 1)
@@ -74,11 +75,11 @@ class Learner:
                 lr=settings.learning_rate,
                 weight_decay=settings.weight_decay,
                 fused=True,
-                capturable=lane.device.type == "cuda",
+                capturable=captured,
             )
         self.batch_count = -(-len(self.train_set) // self.batch_size)
 
-        accelerate = lane.accelerate if settings.capture and self.model.capturable else lambda plain: plain
+        accelerate = lane.accelerate if captured else lambda plain: plain
         self._step = accelerate(self._plain_step)
         self._valid_outputs = accelerate(self._plain_valid_outputs)
 

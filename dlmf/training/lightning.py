@@ -45,7 +45,7 @@ class LearnerModule(LightningModule):
 
     def on_train_start(self) -> None:
         if self.device.type == "cuda":
-            # Lightning has just moved the model, on a stream other than the learner's.
+            # Nor may the learner's stream overtake Lightning's.
             torch.cuda.synchronize(self.device)
         for epoch in range(self.learner.stopping.epochs):
             self._log_epoch(epoch)
@@ -114,6 +114,8 @@ def fit(learner: Learner, progress_file: Path, loggers: list[Logger]) -> None:
     """Train until the stopping rule says so, and leave the best epoch's weights in the learner's model."""
     module = LearnerModule(learner, progress_file)
     device = learner.lane.device
+    # Lightning moves the model on a stream of its own, which must not overtake the learner's.
+    learner.lane.wait()
     with _quiet_lightning(), progress_bar(TextColumn("{task.fields[status]}")) as progress:
         trainer = Trainer(
             accelerator=device.type,
