@@ -66,6 +66,7 @@ def _parameters(trials: list[FrozenTrial], space: Space, loss_name: str) -> Figu
         if isinstance(values, CategoricalDistribution):
             places += jitter
             axes.set_xticks(range(len(values.choices)), map(str, values.choices), parse_math=False)
+            axes.set_xlim(-0.5, len(values.choices) - 0.5)
         elif vars(values)["log"]:
             axes.set_xscale("log")
         _scatter(axes, trials, places)
