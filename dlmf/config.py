@@ -75,33 +75,44 @@ def _read_settings_file(path: Path) -> dict[str, Any]:
             content: Any = OmegaConf.to_container(OmegaConf.load(file))
     except (OSError, yaml.YAMLError) as error:
         raise DlmfError(f"cannot read {path}: {' '.join(str(error).split())}") from None
-    if not isinstance(content, dict) or None in (content.values() if len(content) == 1 else ()):
+    if not isinstance(content, dict) or all(value is None for value in content.values()):
         raise DlmfError(f"{path} must hold settings, as lines of `name: value`")
     return content
 
 
+def _choices_in_experiment(content: dict[str, Any], path: str) -> dict[str, str]:
+    """Take out of an experiment what picks an option of a group: `model: lmf`, or a whole, named section."""
+    known = [*GROUPS_FROM_FILES, "seed", "defaults", "hydra"]
+    if unknown := [name for name in content if name not in known]:
+        raise DlmfError(f"{path} has {unknown[0]!r} at its top, where only these go: {', '.join(known)}")
+    choices = {}
+    for group in GROUPS_FROM_FILES:
+        if isinstance(content.get(group), str):
+            choices[group] = content.pop(group)
+        elif isinstance(content.get(group), dict) and "name" in content[group]:
+            ConfigStore.instance().store(name="_saved", node=content.pop(group), group=group)
+            choices[group] = "_saved"
+    return choices
+
+
 def adopt_files(overrides: list[str]) -> list[str]:
     """Let `model=my/file.yaml`, `experiment=DIR/best.yaml` and the like name files outside conf/."""
-    store = ConfigStore.instance()
     chosen = {override.partition("=")[0] for override in overrides}
     adopted = []
     for override in overrides:
-        group, _, value = override.partition("=")
-        if group not in GROUPS_FROM_FILES or not value.endswith((".yaml", ".yml")):
+        group, _, path = override.partition("=")
+        path = path.strip("'\"")
+        if group not in GROUPS_FROM_FILES or not path.lower().endswith((".yaml", ".yml")):
             adopted.append(override)
             continue
-        content = _read_settings_file(Path(value).expanduser())
-        if group in ("search", "trainer") and "defaults" not in content:
+        content, package = _read_settings_file(Path(path).expanduser()), None
+        if group == "experiment":
+            choices, package = _choices_in_experiment(content, path), "_global_"
+            adopted += [f"{name}={option}" for name, option in choices.items() if name not in chosen]
+        elif group in ("search", "trainer"):
             # Such a file need hold only what it changes.
-            content["defaults"] = ["_search" if group == "search" else "default", "_self_"]
-        for section in GROUPS_FROM_FILES if group == "experiment" else ():
-            # A section with a name is whole. It replaces the default, unless the command chooses its own.
-            if isinstance(content.get(section), dict) and "name" in content[section]:
-                store.store(name="_saved", node=content.pop(section), group=section)
-                adopted += [] if section in chosen else [f"{section}=_saved"]
-        store.store(
-            name="_file", node=content, group=group, package="_global_" if group == "experiment" else None
-        )
+            content.setdefault("defaults", ["_search" if group == "search" else "default", "_self_"])
+        ConfigStore.instance().store(name="_file", node=content, group=group, package=package)
         adopted.append(f"{group}=_file")
     return adopted
 

@@ -12,6 +12,15 @@ from dlmf.console import results
 from dlmf.training.folder import Run, summarise
 
 
+def _cell(metric: str, value: float | None, spread: float | None) -> str:
+    if value is None:
+        return ""
+    style = (
+        ".1f" if metric.startswith(("acc", "f1")) else ".2e" if metric == "mae" and value < 0.01 else ".3f"
+    )
+    return f"{value:{style}}" if spread is None else f"{value:{style}} ± {spread:{style}}"
+
+
 def print_metrics(
     title: str, columns: Mapping[str, Mapping[str, Any]], spreads: Mapping[str, Any] = {}
 ) -> None:
@@ -20,13 +29,8 @@ def print_metrics(
     for name in columns:
         table.add_column(name, justify="right", overflow="fold")
     for metric in dict.fromkeys(key for column in columns.values() for key in column if key != "per_target"):
-        digits = 1 if metric.startswith(("acc", "f1")) else 3
         cells = [
-            " ± ".join(
-                f"{value:.{digits}f}" if value == 0 or abs(value) >= 0.01 else f"{value:.2g}"
-                for value in (column.get(metric), spreads.get(name, {}).get(metric))
-                if value is not None
-            )
+            _cell(metric, column.get(metric), spreads.get(name, {}).get(metric))
             for name, column in columns.items()
         ]
         table.add_row(metric, *cells)
@@ -45,7 +49,8 @@ def print_run(run: Run) -> None:
 
 def print_comparison(folder: Path) -> None:
     """Test metrics of a multirun's finished jobs side by side, with runs that differ in seed alone pooled."""
-    runs = [Run(path.parent) for path in sorted(folder.glob("*/run.json")) if Run(path.parent).finished]
+    jobs = sorted(folder.glob("*/metrics.json"), key=lambda path: (len(str(path)), path))
+    runs = [Run(path.parent) for path in jobs]
     settings = [flatten(run.config) for run in runs]
     varied = [
         key

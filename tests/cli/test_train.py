@@ -98,3 +98,17 @@ def test_the_libraries_load_no_framework():
     code = "import json, sys, dlmf.fusion, dlmf.coupled, dlmf.models; print(json.dumps(list(sys.modules)))"
     loaded = json.loads(subprocess.run([sys.executable, "-c", code], capture_output=True, check=True).stdout)
     assert not {"pytorch_lightning", "hydra", "omegaconf", "optuna"} & set(loaded)
+
+
+def test_a_typed_experiment_file(cli, small):
+    Path("My Run.YAML").write_bytes(b"\xef\xbb\xbfmodel: lmf\r\ntrainer:\r\n  learning_rate: 1e-2\r\n")
+    cli("train", *small, "experiment=My Run.YAML", "hydra.run.dir=a")
+    config = Run(Path("a")).config
+    assert (config["model"]["name"], config["trainer"]["learning_rate"]) == ("lmf", 0.01)
+    for text, message in [
+        ("", "must hold settings"),
+        ("trainer.patience: 3", "'trainer.patience' at its top"),
+    ]:
+        Path("bad.yaml").write_text(text)
+        with pytest.raises(SystemExit, match=message):
+            cli("train", *small, "experiment=bad.yaml")
