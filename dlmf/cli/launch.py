@@ -9,6 +9,8 @@ from urllib.parse import unquote
 
 import hydra
 from hydra.core.hydra_config import HydraConfig
+from hydra.core.override_parser.overrides_parser import OverridesParser
+from hydra.core.override_parser.types import Quote, QuotedString
 from hydra.errors import HydraException
 from hydra.experimental.callback import Callback
 from hydra.types import RunMode
@@ -44,6 +46,17 @@ def _hide_password(override: str) -> str:
     return override[: secret.start()] + (secret[1] or "").removesuffix(":") + override[secret.end() :] + quote
 
 
+def _quote_if_needed(override: str) -> str:
+    """Hydra's grammar refuses accents, brackets and more in a bare value, but paths have them."""
+    name, equals, value = override.partition("=")
+    try:
+        if equals and not name.startswith("-"):
+            OverridesParser.create().parse_overrides([override])
+    except HydraException:
+        return f"{name}={QuotedString(value, Quote.single).with_quotes()}"
+    return override
+
+
 def _known_settings(command: str, overrides: list[str]) -> list[str]:
     groups = [folder.name for folder in CONFIG_FOLDER.iterdir() if folder.is_dir()]
     choices = [override.partition(",")[0] for override in overrides if override.partition("=")[0] in groups]
@@ -69,7 +82,10 @@ def launch(command: str, overrides: list[str]) -> None:
     # Without this variable Hydra prints its own report instead of raising.
     os.environ["HYDRA_FULL_ERROR"] = "1"
     try:
-        sys.argv = [f"dlmf {command}", *adopt_files(list(map(_hide_password, overrides)))]
+        sys.argv = [
+            f"dlmf {command}",
+            *adopt_files([_quote_if_needed(_hide_password(given)) for given in overrides]),
+        ]
         hydra.main(str(CONFIG_FOLDER), command, version_base="1.3")(job)()
     except (HydraException, OmegaConfBaseException) as error:
         sys.exit(f"error: {describe_config_error(error, lambda: _known_settings(command, overrides))}")

@@ -53,7 +53,7 @@ def train_run(
         try:
             _train(config, settings, dataset, folder, lane or make_lane(choose_device(settings.device)))
         except KeyboardInterrupt:
-            log.warning("To resume, give the same settings and the folder %s", folder)
+            log.warning("To resume, repeat this with hydra.run.dir=%s (folder= in Python)", folder)
             raise
         except DivergedError:
             (folder / "last.ckpt").unlink(missing_ok=True)

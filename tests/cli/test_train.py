@@ -112,3 +112,10 @@ def test_a_typed_experiment_file(cli, small):
         Path("bad.yaml").write_text(text)
         with pytest.raises(SystemExit, match=message):
             cli("train", *small, "experiment=bad.yaml")
+
+
+@pytest.mark.parametrize("name", ["mes données", "copy (1)", "Ann's [old]", "数据", "lr=0.1", "2024"])
+def test_paths_need_no_quotes_beyond_the_shells(cli, small_file, name):
+    small_file.rename(f"{name}.h5")
+    cli("train", "model=constant", "dataset=custom", f"dataset.path={name}.h5", f"hydra.run.dir={name}")
+    assert Run(Path(name)).finished
