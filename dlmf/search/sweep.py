@@ -3,38 +3,35 @@
 import hashlib
 import json
 import logging
-from collections.abc import Callable, Collection, Iterator, Sequence
+from collections.abc import Callable, Collection, Iterator
 from contextlib import ExitStack, contextmanager
-from dataclasses import dataclass, replace
+from dataclasses import replace
 from pathlib import Path
-from typing import TYPE_CHECKING, Any
+from typing import Any
 
 import optuna
 import torch
 from optuna.trial import FrozenTrial
-from rich.progress import MofNCompleteColumn
 
 from dlmf.config import from_section, with_settings, without_secrets, write_config
-from dlmf.console import progress_bar
 from dlmf.data.dataset import MultimodalDataset
 from dlmf.errors import DlmfError
 from dlmf.files import write_json
 from dlmf.inference.ensemble import save_ensemble
 from dlmf.models import DirectModel
-from dlmf.search.hardware import plan_workers
-from dlmf.search.jobs import FullRun, Workshop
+from dlmf.search.jobs import Workshop
 from dlmf.search.outputs import plot_study, trial_row, write_trials
 from dlmf.search.planner import Planner
-from dlmf.search.pool import LOST, Pool
+from dlmf.search.pool import Pool
+from dlmf.search.results import Sweep
+from dlmf.search.runs import make_pool, train_on
 from dlmf.search.scheduler import best_trial, describe_progress, run_trials, trial_config
 from dlmf.search.settings import SearchSettings
 from dlmf.search.space import Space, describe_space, grid_size, search_space
 from dlmf.search.study import Study, journal_storage, shared_study
 from dlmf.training.folder import (
     RUN_FOLDER_VERSION,
-    Run,
     logging_in,
-    read_record,
     require_same,
     summarise,
     writing_to,
@@ -44,88 +41,9 @@ from dlmf.training.learner import reproducible_torch
 from dlmf.training.loggers import wandb_run
 from dlmf.training.provenance import provenance
 from dlmf.training.run import run_identity
-from dlmf.training.settings import TrainerSettings, check_seed
-
-if TYPE_CHECKING:
-    import pandas as pd
+from dlmf.training.settings import check_seed
 
 log = logging.getLogger(__name__)
-
-
-@dataclass(frozen=True)
-class Sweep:
-    """A sweep's results, read from its folder."""
-
-    folder: Path
-
-    @property
-    def finished(self) -> bool:
-        return (self.folder / "metrics.json").exists()
-
-    @property
-    def metrics(self) -> dict[str, dict[str, Any]]:
-        """Means over the final seeds as `valid` and `test`, and their sd as `valid_sd` and `test_sd`.
-
-        `valid_ensemble` and `test_ensemble` score the seeds' mean prediction, which `checkpoint` gives.
-        """
-        return json.loads((self.folder / "metrics.json").read_bytes())
-
-    @property
-    def checkpoint(self) -> Path:
-        """The final seeds as one ensemble."""
-        return self.folder / "best.ckpt"
-
-    @property
-    def record(self) -> dict[str, Any]:
-        """sweep.json: the search's settings and space, the data's hash, and the best trial."""
-        return read_record(self.folder / "sweep.json")
-
-    @property
-    def best(self) -> dict[str, Any]:
-        """The best trial's searched settings."""
-        return self.record["best"]["parameters"]
-
-    @property
-    def runs(self) -> list[Run]:
-        return [Run(self.folder / "final" / f"seed_{seed}") for seed in self.record["final_seeds"]]
-
-    @property
-    def trials(self) -> "pd.DataFrame":
-        import pandas as pd
-
-        return pd.read_csv(self.folder / "trials.csv")
-
-
-def _make_pool(configs: list[dict[str, Any]], workshop: Workshop, concurrency: int | None) -> Pool:
-    settings = TrainerSettings.from_config(configs[0]["trainer"])
-    return Pool(workshop, plan_workers(settings, workshop.dataset, concurrency), configs)
-
-
-def _train_on(pool: Pool, runs: Sequence[tuple[dict[str, Any], Path]]) -> list[Run]:
-    # Negative keys, apart from the trials'.
-    waiting = {-1 - place: FullRun(*run) for place, run in enumerate(runs)}
-    with progress_bar(MofNCompleteColumn()) as progress:
-        bar = progress.add_task("Training", total=len(runs))
-        while waiting or pool.running:
-            while waiting and pool.has_room:
-                pool.submit(key := max(waiting), waiting.pop(key))
-            for key, result in pool.collect(timeout=60):
-                if result is LOST:
-                    raise DlmfError(
-                        f"the run in {runs[-1 - key][1]} was killed twice, probably for its memory"
-                    )
-                progress.advance(bar)
-    return [Run(folder) for _, folder in runs]
-
-
-def train_many(
-    runs: Sequence[tuple[dict[str, Any], Path]], dataset: MultimodalDataset, concurrency: int | None = None
-) -> list[Run]:
-    """`train_run` for each (config, folder), side by side."""
-    if not runs:
-        return []
-    with _make_pool([config for config, _ in runs], Workshop(dataset), concurrency) as pool:
-        return _train_on(pool, runs)
 
 
 def _fit_search_to_model(
@@ -195,7 +113,7 @@ def run_sweep(
         config = with_settings(config, {"logger.group": config["logger"]["group"] or name})
 
     with ExitStack() as stack:
-        pool = stack.enter_context(_make_pool([config], workshop, settings.concurrency))
+        pool = stack.enter_context(make_pool([config], workshop, settings.concurrency))
         if settings.storage is None:
             stack.enter_context(writing_to(sweep.folder))
         _claim_folder(sweep, name, identity, config)
@@ -269,7 +187,7 @@ def _conclude(
     write_json(folder / "sweep.json", record | outcome)
 
     log.info("Testing trial %d's settings on %d fresh seeds", best.number, len(seeds))
-    runs = _train_on(
+    runs = train_on(
         pool, [(best_config | {"seed": s}, run.folder) for s, run in zip(seeds, sweep.runs, strict=True)]
     )
     plot_study(folder, trials, space, next(iter(pool.workshop.prepared.values())).task.loss_name)

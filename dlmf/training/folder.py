@@ -36,8 +36,8 @@ def read_record(path: Path) -> dict[str, Any]:
 
 
 @dataclass(frozen=True)
-class Run:
-    """A run's results, read from its folder."""
+class Results:
+    """What the folders of runs and of sweeps have in common."""
 
     folder: Path
 
@@ -55,13 +55,17 @@ class Run:
         return yaml.safe_load((self.folder / "config.yaml").read_bytes())
 
     @property
+    def checkpoint(self) -> Path:
+        return self.folder / "best.ckpt"
+
+
+class Run(Results):
+    """A run's results, read from its folder."""
+
+    @property
     def record(self) -> dict[str, Any]:
         """run.json: the seed, versions, git commit, the data's hash and sizes, the task and the epochs."""
         return read_record(self.folder / "run.json")
-
-    @property
-    def checkpoint(self) -> Path:
-        return self.folder / "best.ckpt"
 
     @property
     def predictions(self) -> "pd.DataFrame":
