@@ -64,7 +64,7 @@ def write_input(folder: Path) -> None:
     samples, steps, widths = INPUTS[folder.name]
     random = np.random.default_rng(0)
     real = np.arange(steps) < random.integers(1, steps + 1, (samples, 1))
-    arrays = {
+    arrays: dict[str, np.ndarray] = {
         m: random.standard_normal((samples, steps, d), "f4") * real[..., None] for m, d in widths.items()
     }
     arrays |= {

@@ -110,5 +110,5 @@ def stock_epoch_seconds(dataset: MultimodalDataset, config: dict[str, Any], epoc
             enable_checkpointing=False,
             enable_progress_bar=False,
             enable_model_summary=False,
-        ).fit(StockDualLMF(dataset.dims, config), *loaders)
+        ).fit(StockDualLMF(dataset.dims, config), loaders[0], loaders[1])
     return float(np.median(np.diff(clock.marks)))

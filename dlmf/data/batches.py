@@ -50,7 +50,8 @@ def _steps_to_keep(masks: dict[str, np.ndarray], aligned: bool) -> dict[str, np.
     if len({mask.shape[1] for mask in sequences.values()}) > 1:
         lengths = ", ".join(f"{name} has {mask.shape[1]}" for name, mask in sequences.items())
         raise DlmfError(f"this model needs the modalities aligned step by step, but {lengths}")
-    return masks | dict.fromkeys(sequences, np.logical_or.reduce(list(sequences.values())))
+    real_in_any = np.logical_or.reduce(list(sequences.values()))
+    return {name: real_in_any if name in sequences else mask for name, mask in masks.items()}
 
 
 def arrange(
