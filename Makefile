@@ -18,7 +18,8 @@ demo: $(ENV) ## Train LMF and Dual-LMF on generated data, and compare them
 
 # TRIALS, SEEDS, DATA, DATASET and OUT are dlmf paper's settings; ARGS passes any others. See docs/report.md.
 PAPER_TARGETS := table1 table2 table3 table4 figure5 figure6
-PAPER = $(BIN)/dlmf paper $(if $(TRIALS),trials=$(TRIALS)) $(if $(SEEDS),seeds=$(SEEDS)) \
+# The log level quiets PyTorch's profiler, which Table 4 uses.
+PAPER = KINETO_LOG_LEVEL=5 $(BIN)/dlmf paper $(if $(TRIALS),trials=$(TRIALS)) $(if $(SEEDS),seeds=$(SEEDS)) \
 	$(call quoted,data,$(DATA)) $(if $(DATASET),dataset=$(DATASET)) $(call quoted,hydra.run.dir,$(OUT)) $(ARGS)
 # Once for the shell and once for Hydra, since a path may hold spaces, commas or an apostrophe.
 quoted = $(if $2,'$1="$(subst ','\'',$2)"')

@@ -24,6 +24,8 @@ from dlmf.report.document import (
 from dlmf.report.results import Result
 from dlmf.report.study import Study
 
+LONGEST_LABEL = 70
+
 
 def describe_data(study: Study) -> Iterator[Block]:
     if study.departures:
@@ -102,6 +104,8 @@ def score_table(study: Study) -> Table:
 
 def score_plot(study: Study) -> Plot:
     metric = study.main_metric
+    names = (one_line(result.label) for result in study.rows)
+    labels = [name if len(name) <= LONGEST_LABEL else f"{name[:LONGEST_LABEL]}…" for name in names]
 
     def draw(figure: Figure) -> None:
         axes = figure.subplots()
@@ -111,14 +115,14 @@ def score_plot(study: Study) -> Plot:
             dots = axes.scatter(seeds, [place] * len(seeds), s=14, color="C1", alpha=0.7, zorder=3)
             bar = axes.errorbar(mean or 0, place, xerr=sd, fmt="D", color="C0", capsize=4, markersize=5)
         line = axes.axvline(study.floor["test"][metric], color="grey", linestyle="--")
-        labels = [one_line(result.label) for result in study.rows]
-        axes.set_yticks(range(len(labels)), [text if len(text) < 45 else f"{text[:43]}…" for text in labels])
+        axes.set_yticks(range(len(labels)), labels)
         axes.set(xlabel=f"test {metric_heading(metric)}", ylim=(len(labels) - 0.5, -0.5))
         handles: list[Any] = [bar, dots, line]
         figure.legend(handles, ["mean ± sd", "a seed", "constant"], loc="outside upper right", ncols=3)
 
+    inches = 5.7 + 0.08 * max(map(len, labels)), min(40, 1.2 + 0.28 * len(labels))
     caption = f"{study.title}: test {metric_name(metric)} of each seed."
-    return Plot(f"{study.slug}_scores", caption, draw, (6.4, min(40, 1.2 + 0.28 * len(study.rows))))
+    return Plot(f"{study.slug}_scores", caption, draw, inches)
 
 
 def _value_and_interval(study: Study, comparison: Comparison) -> tuple[str, str]:
