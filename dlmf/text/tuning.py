@@ -1,5 +1,6 @@
 """Fine-tuning: an encoder's upper layers, trained with the model on the cached output of its lower ones."""
 
+import os
 from collections.abc import Mapping
 from typing import Any, Self
 
@@ -16,6 +17,11 @@ from dlmf.text.pretrained import PretrainedEncoder
 from dlmf.text.settings import TEXT
 
 DROPOUT = 0.1
+
+# On the CPU, torch keeps kernels and buffers for its last 1,024 shapes. Shared rows give almost every batch a
+# new shape, so fine-tuning would grow by gigabytes. These are read at the first use.
+os.environ.setdefault("ONEDNN_PRIMITIVE_CACHE_CAPACITY", "64")
+os.environ.setdefault("LRU_CACHE_CAPACITY", "64")
 
 
 class TransformerLayer(nn.Module):

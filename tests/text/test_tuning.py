@@ -1,4 +1,6 @@
 import shutil
+import subprocess
+import sys
 
 import numpy as np
 import onnxruntime
@@ -115,3 +117,20 @@ def test_the_exported_graph_reads_token_ids(train, spoken, roberta, tmp_path):
 def test_fine_tuning_with_modality_dropout_is_captured(train, caplog):
     train(tuned_layers=2, modality_dropout=0.2, device="cuda", max_epochs=3)
     assert "cannot be captured" not in caplog.text
+
+
+def test_memory_stays_flat_while_batches_change_shape():
+    code = """
+import psutil, torch
+from dlmf.text.tuning import TunedLayers
+torch.set_num_threads(1)
+torch.manual_seed(0)
+layers = TunedLayers(1, width=256, heads=4, inner_width=1024, epsilon=1e-5)
+for step in range(121):
+    mask = torch.arange(100) < torch.empty(32, 1).log_normal_(2.4, 0.6).clamp(min=2)
+    layers(torch.ones(32, 100, 256), mask).sum().backward()
+    if step in (20, 120):
+        print(psutil.Process().memory_info().rss)
+"""
+    early, late = map(int, subprocess.check_output([sys.executable, "-c", code]).split())
+    assert late - early < 100e6
