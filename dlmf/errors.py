@@ -1,7 +1,7 @@
 """The errors that users are meant to read."""
 
-from importlib.util import find_spec
 from importlib import import_module
+from importlib.util import find_spec
 from numbers import Integral
 from types import ModuleType
 

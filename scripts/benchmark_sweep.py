@@ -12,7 +12,6 @@ import subprocess
 import sys
 import tempfile
 import time
-from contextlib import suppress
 from dataclasses import replace
 from pathlib import Path
 
@@ -105,6 +104,12 @@ def pruning(dataset: MultimodalDataset, scratch: Path, options: argparse.Namespa
         )
 
 
+def megabytes(sweep: psutil.Process) -> list[str]:
+    sizes = [sweep.memory_info().rss, sum(worker.memory_info().rss for worker in sweep.children())]
+    free, total = torch.cuda.mem_get_info() if torch.cuda.is_available() else (0, 0)
+    return [f"{size / 1e6:.0f}" for size in (*sizes, total - free)]
+
+
 def memory(dataset: MultimodalDataset, scratch: Path, options: argparse.Namespace) -> None:
     """A leak grows with the count of trials, so these are short: 2 epochs of 64 samples."""
     small = replace(
@@ -121,19 +126,8 @@ def memory(dataset: MultimodalDataset, scratch: Path, options: argparse.Namespac
     print("| Trials done | Main process (MB) | Workers (MB) | GPU (MB) |\n|--:|--:|--:|--:|")
     while marks and process.poll() is None:
         time.sleep(0.2)
-        with suppress(FileNotFoundError):
-            if journal.read_bytes().count(b'"epochs"') >= marks[0]:
-                main_process = psutil.Process(process.pid)
-                workers = sum(child.memory_info().rss for child in main_process.children()) / 1e6
-                gpu = (
-                    f"{-np.subtract(*torch.cuda.mem_get_info()) / 1e6:.0f}"
-                    if torch.cuda.is_available()
-                    else "–"
-                )
-                print(
-                    f"| {marks.pop(0)} | {main_process.memory_info().rss / 1e6:.0f} | {workers:.0f} | {gpu} |",
-                    flush=True,
-                )
+        if journal.exists() and journal.read_bytes().count(b'"epochs"') >= marks[0]:
+            print(f"| {marks.pop(0)} | {' | '.join(megabytes(psutil.Process(process.pid)))} |", flush=True)
     process.wait()
 
 
