@@ -28,7 +28,7 @@ def train(small_arrays, tmp_path):
 
 
 def test_patience_counts_from_the_first_best_epoch():
-    rule = StoppingRule(max_epochs=30, weight_decay=00, patience=2)
+    rule = StoppingRule(max_epochs=500, patience=2)
     for loss in (3.0, 2.0, 2.0, 2.5):
         assert not rule.finished
         rule.record(0.0, loss)
@@ -178,7 +178,7 @@ def test_a_newer_format_is_refused(train):
 
 
 def test_dual_lmf_beats_lmf_on_the_demo(train):
-    lmf, dual = (train(name, "demo", model=name, max_epochs=50) for name in ("lmf", "dual_lmf"))
+    lmf, dual = (train(name, "demo", model=name, max_epochs=500) for name in ("lmf", "dual_lmf"))
     assert dual.metrics["test"]["mae"] < 0.75 * lmf.metrics["test"]["mae"]
 
 
