@@ -1,9 +1,7 @@
 """The errors that users are meant to read."""
 
-from importlib import import_module
 from importlib.util import find_spec
 from numbers import Integral
-from types import ModuleType
 
 
 class DlmfError(ValueError):
@@ -26,10 +24,3 @@ def require_extra(extra: str, *packages: str) -> None:
     for package in packages:
         if find_spec(package) is None:
             raise DlmfError(f"{package} is not installed; run: pip install 'dlmf[{extra}]'")
-
-
-def import_extra(module: str, extra: str) -> ModuleType:
-    try:
-        return import_module(module)
-    except ImportError:
-        raise DlmfError(f"this needs {module}; install dlmf with its [{extra}] extra") from None

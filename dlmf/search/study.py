@@ -13,7 +13,7 @@ from optuna.storages.journal import JournalFileBackend, JournalFileOpenLock
 from optuna.trial import FrozenTrial, TrialState
 
 from dlmf.config import without_secrets
-from dlmf.errors import DlmfError, import_extra
+from dlmf.errors import DlmfError, require_extra
 from dlmf.search.jobs import TrialResult
 from dlmf.training.folder import require_same
 
@@ -144,7 +144,7 @@ def journal_storage(path: Path) -> JournalStorage:
 
 @contextmanager
 def shared_study(url: str, *study: Any) -> Iterator[SharedStudy]:
-    import_extra("psycopg", "cluster")
+    require_extra("cluster", "psycopg")
     try:
         address = sqlalchemy.make_url(url).set(drivername="postgresql+psycopg")
         engine = sqlalchemy.create_engine(

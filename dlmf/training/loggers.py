@@ -5,13 +5,15 @@ from contextlib import contextmanager
 from pathlib import Path
 from typing import Any
 
-from dlmf.errors import DlmfError, import_extra
+from dlmf.errors import DlmfError, require_extra
 
 
 @contextmanager
 def wandb_run(settings: dict[str, Any], folder: Path, **fields: Any) -> Iterator[Any]:
     """A W&B run of its own, finished on leaving. Lightning's logger would reuse a live one for every job."""
-    wandb = import_extra("wandb", "wandb")
+    require_extra("wandb", "wandb")
+    import wandb
+
     options = {key: settings[key] for key in ("project", "entity", "group", "mode")} | fields
     try:
         run = wandb.init(
@@ -37,7 +39,7 @@ def open_loggers(config: dict[str, Any], folder: Path) -> Iterator[list[Any]]:
         with wandb_run(settings, folder, name=name, config=config) as run:
             yield [csv, WandbLogger(experiment=run)]
     elif settings["name"] == "tensorboard":
-        import_extra("tensorboard", "tensorboard")
+        require_extra("tensorboard", "tensorboard")
         board = TensorBoardLogger(folder, name="tensorboard", version="", default_hp_metric=False)
         yield [csv, board]
         board.finalize("success")
