@@ -41,13 +41,15 @@ def our_epoch_seconds(dataset: MultimodalDataset, config: dict[str, Any]) -> flo
 
 
 def compare_epochs(dataset: MultimodalDataset) -> None:
-    print("| Text hidden, batch | Stock epoch (ms) | dlmf epoch (ms) | Ratio |\n|---|--:|--:|--:|")
+    cores = torch.get_num_threads()
+    print(f"| Text hidden, batch | Stock, {cores} threads | dlmf, {cores} threads | dlmf, 1 thread |")
+    print("|---|--:|--:|--:|")
     for hidden, batch in ((64, 16), (64, 32), (128, 32), (256, 128)):
         config = compose("train", [f"model.hidden.text={hidden}", f"trainer.batch_size={batch}"])
-        stock, ours = stock_epoch_seconds(dataset, config, EPOCHS), our_epoch_seconds(dataset, config)
-        print(
-            f"| {hidden}, {batch} | {1e3 * stock:.0f} | {1e3 * ours:.0f} | {stock / ours:.2f}× |", flush=True
-        )
+        stock = stock_epoch_seconds(dataset, config, EPOCHS)
+        ours = [our_epoch_seconds(dataset, with_settings(config, {"trainer.threads": n})) for n in (cores, 1)]
+        cells = " | ".join(f"{1e3 * seconds:.0f} ms ({stock / seconds:.2f}×)" for seconds in ours)
+        print(f"| {hidden}, {batch} | {1e3 * stock:.0f} ms | {cells} |", flush=True)
 
 
 def ft_lmf_peak_gigabytes() -> float:

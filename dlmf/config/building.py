@@ -49,9 +49,12 @@ def build_training_dataset(config: Mapping[Any, Any], data: Any = None) -> "Mult
     from dlmf.text.features import encode_dataset, load_for_encoder
     from dlmf.text.pretrained import PretrainedEncoder
     from dlmf.text.settings import TextSettings
+    from dlmf.text.tuning import limit_kernel_caches
     from dlmf.training.settings import choose_device
 
     settings = _call_with_settings(TextSettings, "the text encoder", **text)
+    if settings.tuned_layers:
+        limit_kernel_caches()
     section = to_plain(config["dataset"])
     dataset = load_for_encoder(partial(build_dataset, section, data), section["modalities"])
     cache = Path(str(section["root"])).expanduser() / "prepared"

@@ -1,9 +1,13 @@
 """The one DataModule."""
 
+import math
 from collections.abc import Callable, Iterator, Sequence
 
 from pytorch_lightning import LightningDataModule
 from torch import Tensor
+
+# Lightning spends about a millisecond on each item, which is longer than a step takes on a GPU.
+BATCHES_PER_ITEM = 32
 
 
 class BatchOrder(LightningDataModule):
@@ -28,8 +32,10 @@ class _EpochLoader:
         self.batch_count = batch_count
 
     def __len__(self) -> int:
-        return self.batch_count
+        return math.ceil(self.batch_count / BATCHES_PER_ITEM)
 
-    def __iter__(self) -> Iterator[Tensor]:
+    def __iter__(self) -> Iterator[Sequence[Tensor]]:
         # A generator, so that the epoch starts at its first batch and not when Lightning probes the loader.
-        yield from self.next_epoch()
+        batches = self.next_epoch()
+        for start in range(0, len(batches), BATCHES_PER_ITEM):
+            yield batches[start : start + BATCHES_PER_ITEM]

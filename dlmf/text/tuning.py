@@ -18,10 +18,15 @@ from dlmf.text.settings import TEXT
 
 DROPOUT = 0.1
 
-# On the CPU, torch keeps kernels and buffers for its last 1,024 shapes. Shared rows give almost every batch a
-# new shape, so fine-tuning would grow by gigabytes. These are read at the first use.
-os.environ.setdefault("ONEDNN_PRIMITIVE_CACHE_CAPACITY", "64")
-os.environ.setdefault("LRU_CACHE_CAPACITY", "64")
+
+def limit_kernel_caches() -> None:
+    """Call before torch computes anything, since it reads these once.
+
+    On the CPU, torch keeps kernels and buffers for its last 1,024 shapes. Shared rows give almost every batch
+    a new shape, so fine-tuning would grow by gigabytes. An LSTM is faster with the large caches.
+    """
+    os.environ.setdefault("ONEDNN_PRIMITIVE_CACHE_CAPACITY", "64")
+    os.environ.setdefault("LRU_CACHE_CAPACITY", "64")
 
 
 class TransformerLayer(nn.Module):

@@ -3,7 +3,7 @@
 import logging
 import time
 import warnings
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
 from contextlib import contextmanager
 from pathlib import Path
 
@@ -50,8 +50,8 @@ class LearnerModule(LightningModule):
         for epoch in range(self.learner.stopping.epochs):
             self._log_epoch(epoch)
 
-    def training_step(self, units: Tensor) -> None:
-        self.learner.step(units)
+    def training_step(self, batches: Sequence[Tensor]) -> None:
+        self.learner.step(*batches)
 
     def on_train_epoch_end(self) -> None:
         self.learner.validate()

@@ -122,7 +122,8 @@ def test_fine_tuning_with_modality_dropout_is_captured(train, caplog):
 def test_memory_stays_flat_while_batches_change_shape():
     code = """
 import psutil, torch
-from dlmf.text.tuning import TunedLayers
+from dlmf.text.tuning import TunedLayers, limit_kernel_caches
+limit_kernel_caches()
 torch.set_num_threads(1)
 torch.manual_seed(0)
 layers = TunedLayers(1, width=256, heads=4, inner_width=1024, epsilon=1e-5)

@@ -79,11 +79,12 @@ def test_an_interrupted_run_resumes_to_the_same_result(train, monkeypatch, steps
     monkeypatch.setattr(lightning, "SECONDS_BETWEEN_SAVES", 0)
     steps, step = [], Learner.step
 
-    def interrupted(learner, units):
-        steps.append(units)
-        if len(steps) == steps_before_interrupt:
-            raise KeyboardInterrupt
-        step(learner, units)
+    def interrupted(learner, *batches):
+        for units in batches:
+            steps.append(units)
+            if len(steps) == steps_before_interrupt:
+                raise KeyboardInterrupt
+            step(learner, units)
 
     expected = train("whole", max_epochs=6)
     monkeypatch.setattr(Learner, "step", interrupted)
