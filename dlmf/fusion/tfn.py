@@ -11,6 +11,11 @@ from dlmf.fusion.base import Fusion
 from dlmf.fusion.steps import masked_mean
 
 MAX_WEIGHTS = 100_000_000
+MAX_CELLS_HELD = 2**18
+
+
+def _outer(vectors: list[Tensor]) -> Tensor:
+    return reduce(lambda left, right: (left.unsqueeze(2) * right.unsqueeze(1)).flatten(1), vectors)
 
 
 class TFN(Fusion):
@@ -32,5 +37,9 @@ class TFN(Fusion):
 
     def fuse(self, steps: list[Tensor], masks: list[Tensor]) -> Tensor:
         vectors = [nn.functional.pad(mean, (0, 1), value=1.0) for mean in map(masked_mean, steps, masks)]
-        outer = reduce(lambda left, right: (left.unsqueeze(2) * right.unsqueeze(1)).flatten(1), vectors)
-        return self.linear(outer).unsqueeze(1)
+        if self.linear.in_features <= MAX_CELLS_HELD or len(vectors) == 1:
+            return self.linear(_outer(vectors)).unsqueeze(1)
+        # The same sum, as firstᵀ W last, so that no sample's whole outer product is ever held.
+        first, last = _outer(vectors[: len(vectors) // 2]), _outer(vectors[len(vectors) // 2 :])
+        halfway = nn.functional.linear(last, self.linear.weight.view(-1, last.shape[1]))
+        return first.unsqueeze(1) @ halfway.unflatten(1, (self.out_dim, -1)).mT

@@ -74,10 +74,14 @@ def scores(scorer, values):
     return torch.tanh(values @ scorer[0].weight.T + scorer[0].bias) @ scorer[2].weight.T
 
 
+@pytest.mark.parametrize("cells_held", [1, 2**18])
 @given(inputs(), small, small)
-def test_tfn_is_a_linear_map_of_the_outer_product(data, out_dim, heads):
+def test_tfn_is_a_linear_map_of_the_outer_product(cells_held, data, out_dim, heads):
     tfn = build(TFN, data[0], out_dim=out_dim, heads=heads)
-    for actual, sequences in zip(tfn(*data), samples(*data), strict=True):
+    with pytest.MonkeyPatch.context() as patch:
+        patch.setattr("dlmf.fusion.tfn.MAX_CELLS_HELD", cells_held)
+        fused = tfn(*data)
+    for actual, sequences in zip(fused, samples(*data), strict=True):
         assert_close(actual, tfn.linear.weight @ outer(v.mean(0) for v in sequences).flatten() + tfn.bias)
 
 
