@@ -92,6 +92,7 @@ def _prepare(
     config = compose(command, [f"{group}={choice}" for group, choice in choices.items()])
     if own_class is not None:
         config["model"] = _model_section(own_class, config["model"])
+    # A search space repeats the names of the settings that it varies.
     known = [
         name for name in flatten(config) if not name.startswith(("search.space.", "model.search_space."))
     ]
@@ -115,9 +116,6 @@ def _model_section(own_class: type, default: dict[str, Any]) -> dict[str, Any]:
 
 def _full_name(name: str, known: list[str]) -> str:
     matches = [name] if name in known else [key for key in known if key.endswith(f".{name}")]
-    # A search space repeats the names of the settings that it varies.
-    spaces = ("model.search_space.", "search.space.")
-    matches = [key for key in matches if not key.startswith(spaces)] or matches
     if not matches:
         # A whole section, such as dropout=0.1 for every modality, or a new entry of one.
         parent, _, leaf = name.rpartition(".")

@@ -61,8 +61,7 @@ def _fit_search_to_model(
         raise DlmfError("the grid sampler needs a list of choices for every setting, not a range")
     # A direct fit has no randomness, so a point is worth trying only once.
     if settings.sampler == "grid" or not space or (is_direct and size <= settings.trials):
-        settings = replace(settings, sampler="grid" if size < float("inf") else settings.sampler)
-        settings = replace(settings, trials=int(min(settings.trials, size)))
+        settings = replace(settings, sampler="grid", trials=int(min(settings.trials, size)))
     return settings, space
 
 
