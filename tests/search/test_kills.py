@@ -18,6 +18,7 @@ import pytest
 
 import dlmf
 from dlmf.search import Sweep
+from dlmf.search.study import Study
 
 pytestmark = pytest.mark.skipif(sys.platform != "linux", reason="forks, and reads Debian's PostgreSQL layout")
 
@@ -102,17 +103,23 @@ def assert_no_password(folder):
 
 def test_three_workers_share_a_study_and_survive_the_death_of_one(small_arrays, tmp_path, postgres):
     settings = {"trials": 45, "concurrency": 1, "storage": postgres, "study": "three"}
-    workers = [start_sweep(small_arrays, tmp_path, **settings) for _ in range(3)]
-    wait_until(
-        lambda: "Searching" in ((tmp_path / "run.log").read_text() if (tmp_path / "run.log").exists() else "")
-    )
+    holding, finish = tmp_path / "holding", Study.finish
+
+    def hold_the_third_trial(study, number, result):
+        if number == 2:
+            holding.touch()
+            time.sleep(600)
+        finish(study, number, result)
+
+    # Only the first worker is forked with this, so it is sure to die with a trial in hand.
+    with pytest.MonkeyPatch.context() as patch:
+        patch.setattr(Study, "finish", hold_the_third_trial)
+        workers = [start_sweep(small_arrays, tmp_path, **settings)]
+    wait_until(holding.exists)
+    workers += [start_sweep(small_arrays, tmp_path, **settings) for _ in range(2)]
     storage = optuna.storages.RDBStorage(postgres.replace("postgresql:", "postgresql+psycopg:"))
-
-    def all_three_are_busy():
-        states = [trial.state.name for trial in stored_trials(storage, "three")]
-        return len(states) > 8 and states.count("RUNNING") == 3
-
-    wait_until(all_three_are_busy)
+    wait_until(lambda: len(stored_trials(storage, "three")) > 8)
+    assert stored_trials(storage, "three")[2].state.name == "RUNNING"
     workers[0].kill()
     before = [trial for trial in stored_trials(storage, "three") if trial.state.is_finished()]
     for worker in workers:
