@@ -11,6 +11,7 @@ from dlmf.data.dataset import MultimodalDataset
 from dlmf.errors import DlmfError
 from dlmf.fusion.steps import zero_padding
 from dlmf.models import DirectModel, Model, Output
+from dlmf.models.dropout import Dropout
 from dlmf.models.lstm import share_rows
 from dlmf.text.features import EncodedDataset
 from dlmf.text.pretrained import PretrainedEncoder
@@ -42,7 +43,7 @@ class TransformerLayer(nn.Module):
         self.attention_norm = nn.LayerNorm(width, epsilon)
         self.widen, self.narrow = nn.Linear(width, inner_width), nn.Linear(inner_width, width)
         self.output_norm = nn.LayerNorm(width, epsilon)
-        self.dropout = nn.Dropout(DROPOUT)
+        self.dropout = Dropout(DROPOUT)
 
     def forward(self, tokens: Tensor, visible: Tensor) -> Tensor:
         """(rows, tokens, width) to the same. Token i reads token j where `visible[row, i, j]`."""

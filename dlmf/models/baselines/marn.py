@@ -9,7 +9,6 @@ from dlmf.errors import require_positive_integers
 from dlmf.fusion.steps import front_places, move_steps, zero_padding
 from dlmf.models.base import Model, Output
 from dlmf.models.baselines.parts import (
-    SequenceDropout,
     block_mask,
     dropout_layers,
     hidden_sizes,
@@ -17,6 +16,7 @@ from dlmf.models.baselines.parts import (
     real_moments,
     two_layers,
 )
+from dlmf.models.dropout import SequenceDropout
 
 
 class MARN(Model):

@@ -9,8 +9,8 @@ from torch import Tensor, nn
 from dlmf.errors import DlmfError, require_positive_integers
 from dlmf.fusion.steps import mask_scores, masked_mean, zero_padding
 from dlmf.models.base import Model, Output
-from dlmf.models.baselines.parts import BidirectionalLSTM, SequenceDropout, common_length
-from dlmf.models.encoders import check_dropout
+from dlmf.models.baselines.parts import BidirectionalLSTM, common_length
+from dlmf.models.dropout import SequenceDropout
 from dlmf.models.lstm import MaskedLSTM
 
 
@@ -78,7 +78,7 @@ class MCTN(Model):
         self.source, *others = sorted(dims, key=lambda name: name != "text")
         self.target, *self.further = others or [self.source]
 
-        self.dropout = SequenceDropout(check_dropout(source_dropout))
+        self.dropout = SequenceDropout(source_dropout)
         self.from_source = nn.Linear(dims[self.source], width)
         self.to_source = nn.Linear(width, dims[self.source])
         self.from_target = nn.Linear(dims[self.target], width)

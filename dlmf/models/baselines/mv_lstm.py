@@ -10,13 +10,13 @@ from dlmf.errors import DlmfError
 from dlmf.fusion.steps import zero_padding
 from dlmf.models.base import Model, Output
 from dlmf.models.baselines.parts import (
-    SequenceDropout,
     block_mask,
     dropout_layers,
     hidden_sizes,
     last_real,
     real_moments,
 )
+from dlmf.models.dropout import SequenceDropout
 from dlmf.models.lstm import MaskedLSTM
 
 

@@ -8,7 +8,7 @@ from torch import Tensor, nn
 from dlmf.errors import DlmfError, require_positive_integers
 from dlmf.fusion.steps import zero_padding
 from dlmf.models.base import for_modality
-from dlmf.models.encoders import check_dropout
+from dlmf.models.dropout import Dropout
 from dlmf.models.lstm import MaskedLSTM
 
 
@@ -18,17 +18,10 @@ def hidden_sizes(hidden: int | Mapping[str, int], names: Iterable[str]) -> list[
     return list(sizes.values())
 
 
-class SequenceDropout(nn.Dropout):
-    """Drops the same features at every step of a sample. Drawing them per step took a fifth of the time."""
-
-    def forward(self, steps: Tensor) -> Tensor:
-        return steps * super().forward(torch.ones_like(steps[:, :1])) if self.training else steps
-
-
 def dropout_layers(
-    dropout: float | Mapping[str, float], names: Iterable[str], kind: type[nn.Dropout] = nn.Dropout
+    dropout: float | Mapping[str, float], names: Iterable[str], kind: type[Dropout] = Dropout
 ) -> nn.ModuleList:
-    return nn.ModuleList(kind(check_dropout(for_modality(dropout, name))) for name in names)
+    return nn.ModuleList(kind(for_modality(dropout, name)) for name in names)
 
 
 def two_layers(dim: int, hidden: int, out_dim: int) -> nn.Sequential:
