@@ -13,6 +13,8 @@ from dlmf.search.space import Space, grid_point
 
 # Results that a rung needs before it prunes.
 MIN_RESULTS_PER_RUNG = 3
+# A rung's bar comes from this share of its results, the latest, but from no fewer than this many.
+RECENT_SHARE, MIN_RECENT = 0.25, 9
 MAX_UNSEEN_PER_OTHER_LANE = 24
 RUNG_COUNT = 6
 
@@ -104,7 +106,12 @@ class Planner:
         self.mirror.tell(trial.number, trial.value, state)
 
     def _bar(self, rung: int) -> float | None:
-        """Successive halving: the best share of those that reached a rung go on."""
+        """Successive halving: the best share of those that lately reached a rung go on.
+
+        TPE's trials keep getting better, so a bar from all results would let most of them pass.
+        """
         losses = self.losses_at[rung]
-        enough = len(losses) >= MIN_RESULTS_PER_RUNG
-        return float(np.quantile(losses, 1 / self.settings.reduction)) if enough else None
+        if len(losses) < MIN_RESULTS_PER_RUNG:
+            return None
+        recent = losses[-max(MIN_RECENT, int(RECENT_SHARE * len(losses))) :]
+        return float(np.quantile(recent, 1 / self.settings.reduction))
