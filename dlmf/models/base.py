@@ -54,7 +54,14 @@ class DirectModel(Model):
     def fit(
         self, features: Mapping[str, Tensor], masks: Mapping[str, Tensor], targets: Tensor, classify: bool
     ) -> None:
-        """Fit (samples, targets) scaled labels, or class numbers if `classify`. NaN is a missing label."""
+        """Fit (samples, targets) scaled labels, or class numbers if `classify`. NaN is a missing label.
+
+        The arguments are the training set itself, so they must not be changed.
+        """
+
+    def bytes_to_fit(self, samples: int) -> int:
+        """Any large amount of memory that `fit` takes, so that a sweep runs no more at once than fit."""
+        return 0
 
 
 def for_modality(setting: T | Mapping[str, T], modality: str) -> T:

@@ -13,22 +13,44 @@ from dlmf.fusion.steps import masked_mean
 from dlmf.models.base import DirectModel, Output
 
 MAX_SAMPLES = 100_000
+# Up to here the kernel matrix, at most 2 GiB, is one matrix product. libsvm's own entries come far slower.
+MAX_SAMPLES_FOR_A_MATRIX = 2**14
 CALIBRATION_FOLDS = 3
 VECTORS_PER_CHUNK = 2048
 
 
-def _fit_columns(machine: Any, points: np.ndarray, columns: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
-    """Fit each column on its known values. Returns dual coefficients (samples, columns), and intercepts."""
-    coefficients, intercepts = np.zeros(columns.shape), np.zeros(columns.shape[1])
-    for number, column in enumerate(columns.T):
-        known = np.flatnonzero(~np.isnan(column))
-        if len(np.unique(column[known])) > 1:
-            machine.fit(points[known], column[known])
-            coefficients[known[machine.support_], number] = machine.dual_coef_[0]
-            intercepts[number] = machine.intercept_[0]
-        elif len(known):
-            intercepts[number] = column[known[0]]
-    return coefficients, intercepts
+def _kernel(points: Tensor, vectors: Tensor, gamma: Tensor | float) -> Tensor:
+    """exp(−γ ‖x − x_i‖²), (points, vectors). In place, since it may be large."""
+    distances = (points @ vectors.T).mul_(-2).add_(points.square().sum(1, keepdim=True))
+    return distances.add_(vectors.square().sum(1)).clamp_(min=0).mul_(-gamma).exp_()
+
+
+class _Samples:
+    """The training points, (samples, width), to which scikit-learn's machines are fitted."""
+
+    def __init__(self, points: Tensor, gamma: float) -> None:
+        self.points, self.gamma = points, gamma
+        small = len(points) <= MAX_SAMPLES_FOR_A_MATRIX
+        self.matrix = _kernel(points, points, gamma).numpy() if small else None
+
+    def _inputs(self, rows: np.ndarray) -> np.ndarray:
+        if self.matrix is None:
+            return self.points.numpy()[rows]
+        return self.matrix if len(rows) == len(self.matrix) else self.matrix[np.ix_(rows, rows)]
+
+    def fit(self, machine: Any, columns: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
+        """Fit each column on its known values. Gives dual coefficients (samples, columns), and intercepts."""
+        machine.set_params(kernel="rbf" if self.matrix is None else "precomputed", gamma=self.gamma)
+        coefficients, intercepts = np.zeros(columns.shape), np.zeros(columns.shape[1])
+        for number, column in enumerate(columns.T):
+            known = np.flatnonzero(~np.isnan(column))
+            if len(np.unique(column[known])) > 1:
+                machine.fit(self._inputs(known), column[known])
+                coefficients[known[machine.support_], number] = machine.dual_coef_[0]
+                intercepts[number] = machine.intercept_[0]
+            elif len(known):
+                intercepts[number] = column[known[0]]
+        return coefficients, intercepts
 
 
 class SVM(DirectModel):
@@ -67,6 +89,10 @@ class SVM(DirectModel):
     def _points(self, features: Mapping[str, Tensor], masks: Mapping[str, Tensor]) -> Tensor:
         return torch.cat([masked_mean(features[name], masks[name]) for name in self.names], 1)
 
+    def bytes_to_fit(self, samples: int) -> int:
+        """The kernel matrix, and a copy of the part that one machine sees."""
+        return 16 * samples**2 if samples <= MAX_SAMPLES_FOR_A_MATRIX else 0
+
     def fit(
         self, features: Mapping[str, Tensor], masks: Mapping[str, Tensor], targets: Tensor, classify: bool
     ) -> None:
@@ -75,43 +101,40 @@ class SVM(DirectModel):
         if len(targets) > MAX_SAMPLES:
             raise DlmfError(f"the SVM takes up to {MAX_SAMPLES:,} training samples, not {len(targets):,}")
         labelled = ~targets.isnan().all(1)
-        points = self._points(features, masks)[labelled].cpu().double().numpy()
+        points = self._points(features, masks)[labelled].cpu().double()
         labels = targets[labelled].cpu().double().numpy()
-        gamma = self.relative_gamma / (points.shape[1] * points.var() or 1)
+        gamma = self.relative_gamma / (points.shape[1] * points.numpy().var() or 1)
+        samples = _Samples(points, gamma)
         if classify:
-            coefficients, intercepts = self._fit_logits(points, labels[:, 0].astype(int), gamma)
+            coefficients, intercepts = self._fit_logits(samples, labels[:, 0].astype(int))
         else:
-            machine = SVR(C=self.cost, epsilon=self.epsilon, gamma=gamma)
-            coefficients, intercepts = _fit_columns(machine, points, labels)
+            coefficients, intercepts = samples.fit(SVR(C=self.cost, epsilon=self.epsilon), labels)
         support = coefficients.any(1)
-        self.support_vectors = self.gamma.new_tensor(points[support])
+        self.support_vectors = points[support].to(self.gamma)
         self.coefficients = self.gamma.new_tensor(coefficients[support])
         self.intercepts = self.gamma.new_tensor(intercepts)
         self.gamma = self.gamma.new_tensor(gamma)
 
-    def _fit_logits(
-        self, points: np.ndarray, classes: np.ndarray, gamma: float
-    ) -> tuple[np.ndarray, np.ndarray]:
+    def _fit_logits(self, samples: _Samples, classes: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
         from sklearn.linear_model import LogisticRegression
         from sklearn.svm import SVC
 
-        machine = SVC(C=self.cost, gamma=gamma)
+        machine = SVC(C=self.cost)
         sides = np.where(classes[:, None] == np.arange(self.out_dim), 1.0, -1.0)
         # Dealt out in order of class, so that each fold has its share of each.
         folds = np.argsort(np.argsort(classes, kind="stable")) % CALIBRATION_FOLDS
         scores = np.empty(sides.shape)
         for fold in range(CALIBRATION_FOLDS):
             held = folds == fold
-            duals, offsets = map(torch.tensor, _fit_columns(machine, points[~held], sides[~held]))
-            scores[held] = _expand(
-                torch.tensor(points[held]), torch.tensor(points[~held]), duals, offsets, gamma
-            ).numpy()
+            duals, offsets = map(torch.tensor, samples.fit(machine, np.where(held[:, None], np.nan, sides)))
+            points = samples.points
+            scores[held] = _expand(points[held], points[~held], duals[~held], offsets, samples.gamma).numpy()
 
         calibration = LogisticRegression(max_iter=1000).fit(scores, classes)
         weights, bias = calibration.coef_.T, calibration.intercept_
         if self.out_dim == 2:
             weights, bias = weights * [-0.5, 0.5], bias * [-0.5, 0.5]
-        coefficients, intercepts = _fit_columns(machine, points, sides)
+        coefficients, intercepts = samples.fit(machine, sides)
         # The task adds the log of the class frequencies back.
         prior = np.log(np.bincount(classes) / len(classes))
         return coefficients @ weights, intercepts @ weights + bias - prior
@@ -133,10 +156,8 @@ def _expand(
 ) -> Tensor:
     """Σ_i c_i exp(−γ ‖x − x_i‖²) + b, a chunk of the x_i at a time, to keep memory linear in the samples."""
     total = intercepts.expand(points.shape[0], -1)
-    norms = points.square().sum(1, keepdim=True)
     for chunk, weights in zip(
         vectors.split(VECTORS_PER_CHUNK), coefficients.split(VECTORS_PER_CHUNK), strict=True
     ):
-        distances = (norms + chunk.square().sum(1) - 2 * points @ chunk.T).clamp(min=0)
-        total = total + (-gamma * distances).exp() @ weights
+        total = total + _kernel(points, chunk, gamma) @ weights
     return total

@@ -12,6 +12,11 @@ from dlmf.models.baselines import svm
 DIMS = {"text": 3, "audio": 2}
 
 
+@pytest.fixture(autouse=True, params=[1000, 0], ids=["our matrix", "libsvm's kernel"])
+def kernel_source(request, monkeypatch):
+    monkeypatch.setattr(svm, "MAX_SAMPLES_FOR_A_MATRIX", request.param)
+
+
 def means(features, masks):
     columns = [features[name].sum(1) / masks[name].sum(1, keepdim=True).clamp(min=1) for name in DIMS]
     return torch.cat(columns, 1).double().numpy()
