@@ -39,7 +39,9 @@ def combine(predictors: Sequence[Predictor]) -> Predictor:
                 raise DlmfError(f"these models differ in their {what}, so they cannot form an ensemble")
     members = [member for predictor in predictors for member in predictor.members]
     configs = [config for predictor in predictors for config in predictor.model_configs]
-    return Predictor(first.standardiser, members, first.task, first.layout, configs, first.text_encoder)
+    return Predictor(
+        first.standardiser, members, first.task, first.layout, configs, first.text_encoder, first.one_step
+    )
 
 
 @reproducible_torch(threads=1)

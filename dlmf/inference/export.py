@@ -40,10 +40,15 @@ class Graph(nn.Module):
         names = list(predictor.standardiser.dims)
         self.masked = [name for name in names if masks or (encoder and name == TEXT)]
         self.inputs = [*names, *(f"{name}_mask" for name in self.masked)]
+        # An aligned model repeats a one-step modality, which a graph cannot decide on as it runs.
+        self.one_step = predictor.one_step if predictor.layout.aligned else []
         self.classifies = isinstance(predictor.task, Classification)
         self.outputs = ["probabilities" if self.classifies else "prediction"]
         self.outputs += ["spread"] * (len(predictor.members) > 1)
         self.eval()
+
+    def modality_of(self, name: str) -> str:
+        return name if name in self.predictor.standardiser.dims else name.removesuffix("_mask")
 
     def forward(self, *tensors: Tensor) -> tuple[Tensor, ...]:
         features = dict(zip(self.predictor.standardiser.dims, tensors, strict=False))
@@ -102,12 +107,14 @@ def _quiet_exporter() -> Iterator[None]:
 def _lengths(graph: Graph, first: int) -> dict[str, int]:
     """A different length for each modality, unless the model needs them aligned."""
     stride = 0 if graph.predictor.layout.aligned else 1
-    return {name: first + stride * index for index, name in enumerate(graph.predictor.standardiser.dims)}
+    lengths = {name: first + stride * index for index, name in enumerate(graph.predictor.standardiser.dims)}
+    return lengths | dict.fromkeys(graph.one_step, 1)
 
 
 def _convert(graph: Graph) -> Any:
     example = graph.sample(3, _lengths(graph, 7))
-    shapes = tuple(dict.fromkeys((0, 1), torch.export.Dim.DYNAMIC) for _ in graph.inputs)
+    free_axes = [(0,) if graph.modality_of(name) in graph.one_step else (0, 1) for name in graph.inputs]
+    shapes = tuple(dict.fromkeys(axes, torch.export.Dim.DYNAMIC) for axes in free_axes)
     program = torch.onnx.export(
         graph,
         tuple(example[name] for name in graph.inputs),
@@ -118,10 +125,10 @@ def _convert(graph: Graph) -> Any:
         verbose=False,
     )
     assert program is not None
-    for name, value in zip(graph.inputs, program.model.graph.inputs, strict=True):
-        axes: Any = value.shape
-        modality = name if name in graph.predictor.standardiser.dims else name.removesuffix("_mask")
-        program.rename_axes({axes[0].value: "batch", axes[1].value: f"{modality}_steps"})
+    for name, value, axes in zip(graph.inputs, program.model.graph.inputs, free_axes, strict=True):
+        shape: Any = value.shape
+        names = "batch", f"{graph.modality_of(name)}_steps"
+        program.rename_axes({shape[axis].value: names[axis] for axis in axes})
     return program.model_proto
 
 

@@ -28,6 +28,7 @@ class Predictor(nn.Module):
     Args:
         model_configs: each member's settings, from which it is rebuilt.
         text_encoder: the description of the frozen encoder whose features the members read as text.
+        one_step: the modalities that had a single step in training.
     """
 
     def __init__(
@@ -38,6 +39,7 @@ class Predictor(nn.Module):
         layout: Layout,
         model_configs: Sequence[dict[str, Any]],
         text_encoder: dict[str, Any] | None = None,
+        one_step: Sequence[str] = (),
     ) -> None:
         super().__init__()
         self.standardiser = standardiser
@@ -47,13 +49,17 @@ class Predictor(nn.Module):
         self.layout = layout
         self.model_configs = list(model_configs)
         self.text_encoder = text_encoder
+        self.one_step = list(one_step)
         self.eval()
 
     @classmethod
     def from_learner(cls, learner: Learner, model_config: dict[str, Any]) -> Self:
         data = learner.data
         text = data.dataset.encoder.describe() if isinstance(data.dataset, EncodedDataset) else None
-        return cls(data.standardiser, [learner.model], data.task, learner.layout, [model_config], text)
+        one_step = [name for name, mask in data.dataset.splits["train"].masks.items() if mask.shape[1] == 1]
+        return cls(
+            data.standardiser, [learner.model], data.task, learner.layout, [model_config], text, one_step
+        )
 
     @property
     def device(self) -> torch.device:
@@ -99,6 +105,7 @@ class Predictor(nn.Module):
             "task": self.task.describe(),
             "layout": asdict(self.layout),
             "text_encoder": self.text_encoder,
+            "one_step": self.one_step,
             "state_dict": {name: values.cpu() for name, values in self.state_dict().items()},
         }
         save_checkpoint(path, "trained model", content)
@@ -116,7 +123,9 @@ class Predictor(nn.Module):
                 members.append(TunedTextModel(model, TunedLayers(**layers), 0.0) if layers else model)
         configs = [member["model"] for member in content["members"]]
         layout = Layout(**content["layout"])
-        predictor = cls(Standardiser(dims), members, task, layout, configs, content["text_encoder"])
+        predictor = cls(
+            Standardiser(dims), members, task, layout, configs, content["text_encoder"], content["one_step"]
+        )
         try:
             predictor.load_state_dict(content["state_dict"])
         except RuntimeError as error:

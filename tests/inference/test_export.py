@@ -38,3 +38,15 @@ def test_what_cannot_be_exported_is_refused(name, message, trained, tmp_path):
     with pytest.raises(DlmfError, match=message):
         dlmf.load(trained(name).checkpoint).export(tmp_path / "model.onnx")
     assert not list(tmp_path.iterdir())
+
+
+@pytest.mark.parametrize(("name", "masks"), [("mv_lstm", False), ("mv_lstm", True), ("mctn", False)])
+def test_an_aligned_model_keeps_its_one_step_modality(name, masks, labelled, arrays, tmp_path):
+    data = {key: split | {"audio": split["audio"][:, :1]} for key, split in labelled().items()}
+    model = dlmf.load(dlmf.train(data, model=name, max_epochs=1, folder=tmp_path / "run").checkpoint)
+    session = onnxruntime.InferenceSession(model.export(tmp_path / "model.onnx", masks=masks))
+    for steps in (1, 9):
+        new = arrays(12, (steps, 1, steps), seed=5)
+        new |= {f"{key}_mask": values.any(2) for key, values in new.items() if masks}
+        found = session.run(["prediction"], new)[0][:, 0]
+        np.testing.assert_allclose(found, model.predict(new).prediction, rtol=0, atol=1e-4)
