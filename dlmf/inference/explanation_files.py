@@ -3,10 +3,12 @@
 import warnings
 from collections.abc import Sequence
 from pathlib import Path
+from typing import Any
 
 import matplotlib
 import numpy as np
 from matplotlib.axes import Axes
+from matplotlib.collections import PolyCollection
 from matplotlib.figure import Figure
 from matplotlib.ticker import MaxNLocator
 
@@ -32,18 +34,25 @@ def _label_steps(axes: Axes, part: ModalityExplanation) -> None:
         axes.set_xticks(part.steps)
 
 
+def _bars(axes: Axes, steps: np.ndarray, heights: np.ndarray, colours: Any) -> None:
+    """One collection, since `axes.bar` takes a millisecond for each bar."""
+    corners = np.stack([steps[:, None] + [-0.4, -0.4, 0.4, 0.4], heights[:, None] * [0, 1, 1, 0]], 2)
+    bars = PolyCollection(list(corners), facecolors=colours, linewidths=0)
+    bars.sticky_edges.y.append(0)
+    axes.add_collection(bars)
+    axes.autoscale_view()
+
+
 def _title(explanation: Explanation, index: int) -> str:
     target, value = explanation.targets[index], explanation.values[index]
     outcome = (
         f"{target}, with probability {value:.2f}" if explanation.is_probability else f"{target} {value:.3g}"
     )
     label = "" if explanation.labels is None else explanation.labels[index]
-    known = (
-        ""
-        if label != label or label == ""
-        else f" (label {label if isinstance(label, str) else f'{label:.3g}'})"
-    )
-    return f"{explanation.id}: predicts {outcome}{known}"
+    title = f"{explanation.id}: predicts {outcome}"
+    if label != label or label == "":
+        return title
+    return f"{title} (label {label if isinstance(label, str) else format(label, '.3g')})"
 
 
 def plot_explanation(explanation: Explanation, target: str | None = None) -> Figure:
@@ -62,10 +71,10 @@ def plot_explanation(explanation: Explanation, target: str | None = None) -> Fig
             axes.sharey(grid[0, -1])
         for (name, part), row in zip(parts.items(), grid, strict=True):
             if part.attention is not None:
-                row[0].bar(part.steps, part.attention, color=ATTENTION)
+                _bars(row[0], part.steps, part.attention, ATTENTION)
                 row[0].set(title=f"{name}: attention")
             changes = part.step_changes[:, index]
-            row[-1].bar(part.steps, changes, color=np.where(changes > 0, RISES, FALLS).tolist() or None)
+            _bars(row[-1], part.steps, changes, np.where(changes > 0, RISES, FALLS).tolist())
             row[-1].axhline(0, color="grey", linewidth=0.6)
             whole = f"{part.change[index]:+.2g} without all" if len(part.steps) else "it has none"
             row[-1].set(title=f"{name}: change without each step ({whole})")
