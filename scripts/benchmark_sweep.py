@@ -26,7 +26,6 @@ from dlmf.data.dataset import MultimodalDataset
 from dlmf.search import Sweep
 
 UNPRUNED = ["search.sampler=random", "search.prune=false"]
-BASELINE_SAMPLE = 24
 
 
 def start_sweep(dataset: MultimodalDataset, folder: Path, overrides: list[str]) -> subprocess.Popen[bytes]:
@@ -48,22 +47,18 @@ def timed_sweep(dataset: MultimodalDataset, folder: Path, overrides: list[str]) 
 def stock_seconds(dataset: MultimodalDataset, sweep: Sweep) -> float:
     """Stock Lightning's time for the same trials and final runs, one by one, with no start-up charged.
 
-    An evenly spaced sample of the trials is timed for two epochs each, and charged the epochs that the
-    stopping rule took. A pruned trial is charged the median of the complete ones.
+    An epoch's time rests mostly on the text's width and the batch size. For each such pair, the first and the
+    last trial are timed for three epochs, and every trial is charged the epochs that the stopping rule took.
+    A pruned trial is charged the median of the complete ones.
     """
     trials, base = sweep.trials, compose("train", [])
-    complete = trials.state == "COMPLETE"
-    trials["epochs"] = trials.epochs.where(complete, trials.epochs[complete].median())
-    sample = trials.iloc[np.unique(np.linspace(0, len(trials) - 1, BASELINE_SAMPLE).round())]
-    costs = [
-        trial["epochs"]
-        * stock_epoch_seconds(dataset, with_settings(base, {k: trial[k] for k in sweep.best}), 2)
-        for trial in sample.to_dict("records")
-    ]
+    lengths, seconds = trials.epochs.where(trials.state == "COMPLETE"), 0.0
+    for _, alike in trials.groupby(["model.hidden.text", "trainer.batch_size"]):
+        sample = alike.iloc[sorted({0, len(alike) - 1})][list(sweep.best)].to_dict("records")
+        epoch = np.mean([stock_epoch_seconds(dataset, with_settings(base, trial), 3) for trial in sample])
+        seconds += float(epoch * lengths[alike.index].fillna(lengths.median()).sum())
     final_epochs = sum(run.record["epochs"] for run in sweep.runs)
-    return float(np.mean(costs)) * len(trials) + final_epochs * stock_epoch_seconds(
-        dataset, sweep.runs[0].config, 2
-    )
+    return seconds + final_epochs * stock_epoch_seconds(dataset, sweep.runs[0].config, 3)
 
 
 def speed(dataset: MultimodalDataset, scratch: Path, options: argparse.Namespace) -> None:
