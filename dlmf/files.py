@@ -1,14 +1,18 @@
 """Writing files so that a crash never leaves half of one under its final name."""
 
 import csv
+import glob
 import json
+import logging
 import os
 import re
 import uuid
-from collections.abc import Iterable, Iterator, Sequence
+from collections.abc import Callable, Iterable, Iterator, Sequence
 from contextlib import contextmanager
 from pathlib import Path
 from typing import Any
+
+log = logging.getLogger(__name__)
 
 # What a spreadsheet would run. A bare leading sign is left alone, since many video ids have one.
 FORMULA = re.compile(r"\s*([=@]|[+-].*[(|!])", re.DOTALL)
@@ -31,6 +35,29 @@ def atomic_path(path: Path) -> Iterator[Path]:
         raise
     finally:
         partial.unlink(missing_ok=True)
+
+
+@contextmanager
+def sole_writer(path: Path) -> Iterator[None]:
+    """Wait for any other process that is writing `path`, and clear away what a killed one left."""
+    from filelock import FileLock
+
+    path.parent.mkdir(parents=True, exist_ok=True)
+    with FileLock(path.with_name(f".{path.name}.lock")):
+        for leftover in path.parent.glob(f".partial-????????-{glob.escape(path.name)}"):
+            leftover.unlink()
+        yield
+
+
+def save_cache(path: Path, write: Callable[[Path], None]) -> None:
+    """Save what can be made again, with a `write` that is atomic. The work goes on if that fails."""
+    try:
+        with sole_writer(path):
+            write(path)
+    except OSError as error:
+        log.warning("The prepared data was not cached (%s); dataset.root chooses where", error)
+    else:
+        log.info("Saved the prepared data as %s", path)
 
 
 def write_text(path: Path, text: str) -> None:

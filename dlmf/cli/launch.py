@@ -17,9 +17,10 @@ from hydra.types import RunMode
 from omegaconf import DictConfig
 from omegaconf.errors import OmegaConfBaseException
 
-from dlmf.config import CONFIG_FOLDER, SECRET, adopt_files, compose, describe_config_error, flatten
+from dlmf.config import CONFIG_FOLDER, adopt_files, compose, describe_config_error, flatten
 from dlmf.console import ConsoleHandler, logging_to
 from dlmf.errors import DlmfError
+from dlmf.passwords import SECRET
 
 
 def run_folder() -> Path:

@@ -8,20 +8,11 @@ from dlmf.config.composing import (
     compose,
     describe_config_error,
 )
-from dlmf.config.values import (
-    SECRET,
-    flatten,
-    no_such_setting,
-    to_plain,
-    with_settings,
-    without_secrets,
-    write_config,
-)
+from dlmf.config.values import flatten, no_such_setting, to_plain, with_settings, write_config
 
 __all__ = [
     "CONFIG_FOLDER",
     "GROUPS_FROM_FILES",
-    "SECRET",
     "adopt_files",
     "build_dataset",
     "build_training_dataset",
@@ -33,6 +24,5 @@ __all__ = [
     "no_such_setting",
     "to_plain",
     "with_settings",
-    "without_secrets",
     "write_config",
 ]

@@ -13,8 +13,9 @@ from hydra.errors import HydraException, MissingConfigException
 from omegaconf import OmegaConf
 from omegaconf.errors import OmegaConfBaseException
 
-from dlmf.config.values import no_such_setting, to_plain, without_secrets
+from dlmf.config.values import no_such_setting, to_plain
 from dlmf.errors import DlmfError
+from dlmf.passwords import without_secrets
 
 # A wheel holds conf/ inside the package; a checkout holds it beside.
 _PACKAGE = Path(__file__).parents[1]

@@ -1,7 +1,6 @@
 """Settings as plain nested dicts."""
 
 import difflib
-import re
 from collections.abc import Iterable, Mapping
 from pathlib import Path
 from typing import Any
@@ -9,8 +8,7 @@ from typing import Any
 from omegaconf import DictConfig, OmegaConf
 
 from dlmf.files import write_text
-
-SECRET = re.compile(r"(?<=://)([^/@\s:]*:)[^/\s]+(?=@)|(\bpassword=)[^&\s]+")
+from dlmf.passwords import without_secrets
 
 
 def flatten(config: Mapping[str, Any], prefix: str = "") -> dict[str, Any]:
@@ -35,13 +33,6 @@ def with_settings(config: dict[str, Any], settings: Mapping[str, Any]) -> dict[s
         key, _, rest = name.partition(".")
         config[key] = with_settings(config.get(key) or {}, {rest: value}) if rest else value
     return config
-
-
-def without_secrets(config: Any) -> Any:
-    """A copy with the passwords in its URLs masked."""
-    if isinstance(config, Mapping):
-        return {key: without_secrets(value) for key, value in config.items()}
-    return SECRET.sub(r"\1\2***", config) if isinstance(config, str) else config
 
 
 def write_config(path: Path, config: dict[str, Any]) -> None:

@@ -12,6 +12,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from dlmf.data import columns
+from dlmf.data.blocks import present_steps
 from dlmf.data.dataset import SPLITS, USUAL_MODALITIES, MultimodalDataset, Split
 from dlmf.data.naming import (
     COLUMN_NAMES,
@@ -235,7 +236,7 @@ def _find_mask(split: str, names: set[str], features: NDArray[np.float32], table
         mask, what = table[key], _describe(split, key)
     if mask is not None:
         return columns.as_mask(mask, shape, what)
-    present = columns.present_steps(features)
+    present = present_steps(features)
     tokens, what = pop(r"(.+)_bert")
     if tokens is not None and (tokens := columns.as_array(tokens)).shape == (shape[0], 3, shape[1]):
         # MMSA's rows are token ids, mask and segment. BERT's output at padding is not zero.

@@ -8,13 +8,15 @@ import numpy as np
 import torch
 from torch import Tensor
 
+from dlmf.data.blocks import sample_blocks
 from dlmf.data.dataset import Split
-from dlmf.data.standardise import VALUES_PER_CHUNK, Standardiser
+from dlmf.data.standardise import Standardiser
 from dlmf.errors import DlmfError
 
 FILLER = -1
 MAX_EVALUATION_SAMPLES = 256
-MAX_EVALUATION_VALUES = 2**24
+# Larger tensors would get fresh pages from the system each time, which costs more than the arithmetic.
+MAX_EVALUATION_VALUES = 2**22
 
 
 @dataclass(frozen=True)
@@ -66,15 +68,16 @@ def arrange(
     inputs = Inputs({}, {})
     for name, keep in _steps_to_keep(masks, layout.aligned).items():
         order = np.argsort(~keep, axis=1, kind="stable")[:, : max(1, keep.sum(1).max())]
-        mask = torch.from_numpy(np.take_along_axis(masks[name], order, 1)).to(device)
-        features = torch.empty(*order.shape, standardiser.dims[name], device=device)
-        size = max(1, VALUES_PER_CHUNK // features[0].numel())
-        for start in range(0, len(flat), size):
-            chunk = slice(start, start + size)
-            raw = torch.from_numpy(split.features[name][flat[chunk, None], order[chunk]]).to(device)
-            features[chunk] = standardiser.scalers[name](raw, mask[chunk])
-        inputs.features[name] = features.unflatten(0, rows.shape)
-        inputs.masks[name] = mask.unflatten(0, rows.shape)
+        mask = np.take_along_axis(masks[name], order, 1)
+        features = torch.zeros(mask.size, standardiser.dims[name], device=device)
+        cells = np.flatnonzero(mask)
+        samples, steps = flat[cells // mask.shape[1]], order[mask]
+        for block in sample_blocks((len(cells), features.shape[1])):
+            raw = torch.from_numpy(split.features[name][samples[block], steps[block]]).to(device)
+            places = torch.from_numpy(cells[block]).to(device)
+            features.index_copy_(0, places, standardiser.scalers[name].of_real_steps(raw))
+        inputs.features[name] = features.view(*rows.shape, mask.shape[1], -1)
+        inputs.masks[name] = torch.from_numpy(mask).to(device).unflatten(0, rows.shape)
     return inputs
 
 
@@ -125,6 +128,12 @@ class TrainingSet:
         if self.table.is_cuda:
             order = order.pin_memory().to(self.table.device, non_blocking=True)
         return order.split(batch_size)
+
+    def whole(self) -> tuple[Inputs, Tensor]:
+        """Every unit, in the split's order."""
+        if self.by_group:
+            return self.take(torch.arange(len(self), device=self.table.device))
+        return self.inputs, self.targets
 
     def take(self, units: Tensor) -> tuple[Inputs, Tensor]:
         rows = self.table.index_select(0, units) if self.by_group else units

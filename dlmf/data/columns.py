@@ -12,7 +12,6 @@ from dlmf.data.naming import as_text, as_texts
 from dlmf.errors import DlmfError
 
 MAX_ARRAY_BYTES = 64 * 2**30
-_BLOCK_VALUES = 2**20
 _MISSING_LABELS = ("", "nan", "none", "<na>", "n/a")
 # MMSA writes video$_$11 and the SDK video[10].
 SEGMENT_ID = re.compile(r"(.+?)(?:\$_\$(\d+)|\[(\d+)\])")
@@ -95,20 +94,6 @@ def _pad_sequences(samples: NDArray[Any], what: str) -> NDArray[np.float32]:
     for index, row in filled.items():
         padded[index, : len(np.atleast_2d(row))] = row
     return padded
-
-
-def sample_blocks(features: NDArray[Any]) -> list[slice]:
-    """Slices over samples, small enough that work on one needs little memory."""
-    size = max(1, _BLOCK_VALUES // max(1, int(np.prod(features.shape[1:]))))
-    return [slice(start, start + size) for start in range(0, len(features), size)]
-
-
-def present_steps(features: NDArray[np.float32]) -> NDArray[np.bool_]:
-    """(samples, steps): true where a step holds a finite value other than zero."""
-    present = np.empty(features.shape[:2], bool)
-    for block in sample_blocks(features):
-        present[block] = (np.isfinite(features[block]) & (features[block] != 0)).any(axis=2)
-    return present
 
 
 def as_mask(values: Any, shape: tuple[int, ...], what: str) -> NDArray[np.bool_]:

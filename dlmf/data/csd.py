@@ -18,6 +18,7 @@ from dlmf.data.segments import Preparation, segment_keys
 from dlmf.data.sequences import TimedSequence, assign_roles, video_of
 from dlmf.data.sources import FOLD_FILES
 from dlmf.errors import DlmfError
+from dlmf.files import save_cache
 
 logger = logging.getLogger(__name__)
 
@@ -60,11 +61,8 @@ class SdkReader:
                 raise DlmfError(f"a .csd file in {paths[0].parent} is damaged: {error}") from error
         _report(notes)
         if cached is None:
-            try:
-                write_hdf5(dataset, cache, {"sources": stamp, "notes": json.dumps(notes)})
-                logger.info("Saved the prepared data as %s", cache)
-            except OSError as error:
-                logger.warning("The prepared data was not cached (%s); dataset.root chooses where", error)
+            attributes = {"sources": stamp, "notes": json.dumps(notes)}
+            save_cache(cache, lambda path: write_hdf5(dataset, path, attributes))
         return dataset
 
     def _plan(self, sequences: Sequence[TimedSequence], folder: Path | None) -> Preparation:

@@ -9,6 +9,8 @@ from typing import Any
 import numpy as np
 from numpy.typing import NDArray
 
+from dlmf.data.blocks import sample_blocks
+
 SPLITS = ("train", "valid", "test")
 USUAL_MODALITIES = ("text", "audio", "video")
 
@@ -63,7 +65,8 @@ class Split:
         for name, values in self.features.items():
             digest.update(f"{name}{values.shape}".encode())
             digest.update(self.masks[name].tobytes())
-            digest.update(np.ascontiguousarray(values[self.masks[name]]).data)
+            for block in sample_blocks(values.shape):
+                digest.update(np.ascontiguousarray(values[block][self.masks[name][block]]).data)
         for column in (self.labels, self.ids, self.groups, self.positions):
             digest.update(repr(None if column is None else column.tolist()).encode())
         return digest.hexdigest()

@@ -2,7 +2,6 @@
 
 import hashlib
 import logging
-import re
 import shutil
 import time
 from collections.abc import Mapping
@@ -13,7 +12,8 @@ from urllib.parse import unquote, urlsplit
 from dlmf.data.formats import describe_impostor
 from dlmf.data.sources import Source
 from dlmf.errors import DlmfError
-from dlmf.files import atomic_path
+from dlmf.files import atomic_path, sole_writer
+from dlmf.passwords import without_secrets
 
 logger = logging.getLogger(__name__)
 
@@ -52,11 +52,8 @@ class Downloader:
         source, target = self.sources[path], self.folder / path
         if _is_intact(target, source):
             return target
-        from filelock import FileLock
-
         try:
-            target.parent.mkdir(parents=True, exist_ok=True)
-            with FileLock(target.with_name(f".{target.name}.lock")):
+            with sole_writer(target):
                 if not _is_intact(target, source):  # Another process may have fetched it meanwhile.
                     self._download(source, target)
         except OSError as error:
@@ -73,7 +70,7 @@ class Downloader:
                 if wait is None or not error.worth_retrying:
                     there = f" The file there now is {_describe_mismatch(target)}." if target.exists() else ""
                     raise DlmfError(
-                        f"cannot download {target.name} from {_without_password(address)}: {error}. "
+                        f"cannot download {target.name} from {without_secrets(address)}: {error}. "
                         f"Save it as {target.absolute()}, or set dataset.mirror or dataset.path.{there}"
                     ) from None
                 time.sleep(wait)
@@ -87,10 +84,6 @@ def _is_intact(path: Path, source: Source) -> bool:
 def _describe_mismatch(path: Path) -> str:
     changed = f"{path.stat().st_size:,} bytes with the wrong hash (truncated or changed)"
     return describe_impostor(path) or changed
-
-
-def _without_password(address: str) -> str:
-    return re.sub(r"(?<=://)[^/]*@", "", address)
 
 
 def _attempt(address: str, source: Source, target: Path) -> None:

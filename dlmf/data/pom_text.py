@@ -7,7 +7,7 @@ from pathlib import Path
 import numpy as np
 from numpy.typing import NDArray
 
-from dlmf.data.columns import present_steps
+from dlmf.data.blocks import present_steps
 from dlmf.data.formats import require_data_file
 from dlmf.data.numpy_files import read_npy
 from dlmf.errors import DlmfError

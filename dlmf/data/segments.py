@@ -13,7 +13,8 @@ from rich.progress import MofNCompleteColumn
 from dlmf.console import progress_bar
 from dlmf.data.alignment import MIN_OVERLAP_SECONDS, Indices, Intervals, interval_means, overlapping_pairs
 from dlmf.data.arrays import assemble_dataset
-from dlmf.data.columns import as_labels, parse_segment_ids, present_steps, require_room
+from dlmf.data.blocks import present_steps
+from dlmf.data.columns import as_labels, parse_segment_ids, require_room
 from dlmf.data.dataset import SPLITS, MultimodalDataset, Split
 from dlmf.data.naming import UNSPLIT, as_texts, some
 from dlmf.data.sequences import TimedSequence, video_of

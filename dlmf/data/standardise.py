@@ -6,9 +6,8 @@ import numpy as np
 import torch
 from torch import Tensor, nn
 
+from dlmf.data.blocks import sample_blocks
 from dlmf.data.dataset import Split
-
-VALUES_PER_CHUNK = 2**22
 
 
 class FeatureScaler(nn.Module):
@@ -23,13 +22,12 @@ class FeatureScaler(nn.Module):
         self.register_buffer("gain", torch.ones(dim))
 
     def fit(self, steps: np.ndarray, mask: np.ndarray) -> None:
-        """Use the finite values of the real steps, in float64 and a chunk at a time."""
-        size = max(1, VALUES_PER_CHUNK // steps[0].size)
+        """Use the finite values of the real steps, in float64 and a block at a time."""
 
         def moments(centre: np.ndarray) -> np.ndarray:
             sums = np.zeros((3, steps.shape[2]))
-            for start in range(0, len(steps), size):
-                values = steps[start : start + size][mask[start : start + size]] - centre
+            for block in sample_blocks(steps.shape):
+                values = steps[block][mask[block]] - centre
                 finite = np.isfinite(values)
                 values[~finite] = 0
                 sums += finite.sum(0), values.sum(0), np.einsum("ij,ij->j", values, values)
@@ -44,6 +42,12 @@ class FeatureScaler(nn.Module):
 
     def forward(self, steps: Tensor, mask: Tensor) -> Tensor:
         return torch.where(mask.unsqueeze(-1) & steps.isfinite(), (steps - self.mean) * self.gain, 0)
+
+    def of_real_steps(self, steps: Tensor) -> Tensor:
+        """`forward` for (steps, features) that are all real. A CPU is slow to choose value by value."""
+        if steps.sum().isfinite():
+            return (steps - self.mean).mul_(self.gain)
+        return self(steps, steps.new_ones(len(steps), dtype=torch.bool))
 
 
 class Standardiser(nn.Module):

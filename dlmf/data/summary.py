@@ -10,7 +10,7 @@ from rich import box
 from rich.table import Table
 from rich.text import Text
 
-from dlmf.data.columns import sample_blocks
+from dlmf.data.blocks import count_non_finite
 from dlmf.data.dataset import MultimodalDataset, Split
 from dlmf.files import atomic_path
 
@@ -34,14 +34,6 @@ def count_with_gaps(mask: NDArray[np.bool_]) -> int:
     """How many samples have an absent step between two real ones."""
     runs = mask[:, 0] + (mask[:, 1:] & ~mask[:, :-1]).sum(axis=1)
     return int((runs > 1).sum())
-
-
-def count_non_finite(features: NDArray[np.float32]) -> tuple[int, int]:
-    """The numbers of NaN and of infinite values."""
-    blocks = [features[block] for block in sample_blocks(features)]
-    return sum(int(np.isnan(block).sum()) for block in blocks), sum(
-        int(np.isinf(block).sum()) for block in blocks
-    )
 
 
 def summary_tables(dataset: MultimodalDataset) -> list[Table]:

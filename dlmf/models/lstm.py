@@ -76,12 +76,11 @@ class MaskedLSTM(nn.Module):
         column = torch.tensor(columns).unsqueeze(1) + mask.cumsum(1) - 1
         cells = (column * row_count + torch.tensor(rows).unsqueeze(1)).mul_(mask).flatten()
         real = mask.flatten().nonzero().squeeze(1)
+        filled = cells[real]
 
         inputs = steps.new_zeros(length * row_count, dim + 1)
-        inputs[:, dim] = 1
-        inputs.index_copy_(
-            0, cells[real], nn.functional.pad(steps.flatten(0, 1).index_select(0, real), (0, 1))
-        )
+        inputs[:, dim] = steps.new_ones(len(inputs)).index_fill_(0, filled, 0)
+        inputs[:, :dim].index_copy_(0, filled, steps.flatten(0, 1).index_select(0, real))
         input_weight, *others = self.weights()
         shut = steps.new_zeros(4 * hidden, 1)
         shut[: 2 * hidden] = SHUT

@@ -12,11 +12,11 @@ from dlmf.config import with_settings
 from dlmf.errors import DlmfError
 from dlmf.paper.plan import Job, Plan
 from dlmf.search.hardware import plan_workers
-from dlmf.search.jobs import Workshop
 from dlmf.search.space import search_space
 from dlmf.training.lanes import make_lane
 from dlmf.training.learner import reproducible_torch
 from dlmf.training.settings import TrainerSettings, choose_device
+from dlmf.training.workshop import Workshop
 
 # Typical of MOSI and POM: the epochs before the best one, and those of a trial where most are pruned.
 EPOCHS_TO_BEST, EPOCHS_PER_PRUNED_TRIAL = 20, 15

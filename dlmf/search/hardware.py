@@ -20,12 +20,16 @@ def _bytes_per_job(dataset: MultimodalDataset) -> int:
 
 
 def plan_workers(
-    settings: TrainerSettings, dataset: MultimodalDataset, concurrency: int | None
+    settings: TrainerSettings, dataset: MultimodalDataset, concurrency: int | None, extra_bytes: int = 0
 ) -> list[tuple[torch.device, int]]:
-    """Each worker process's device and number of lanes: one lane per CPU core, and many per GPU."""
+    """Each worker process's device and number of lanes: one lane per CPU core, and many per GPU.
+
+    Args:
+        extra_bytes: the host memory that a job takes beyond the usual.
+    """
     device = choose_device(settings.device)
     if device.type == "cpu":
-        fitting = psutil.virtual_memory().available // _bytes_per_job(dataset)
+        fitting = psutil.virtual_memory().available // (_bytes_per_job(dataset) + extra_bytes)
         return [(device, 1)] * (concurrency or max(1, min(cpu_count() // settings.threads, fitting)))
 
     indices = [device.index] if ":" in settings.device else list(range(torch.cuda.device_count()))

@@ -7,35 +7,13 @@ from typing import Any, Protocol
 
 import torch
 
-from dlmf.config import model_factory
-from dlmf.data.dataset import MultimodalDataset
 from dlmf.errors import DlmfError
-from dlmf.training.data import TrainingData
 from dlmf.training.lanes import Lane
 from dlmf.training.learner import Learner
 from dlmf.training.run import train_run
-from dlmf.training.settings import TrainerSettings
+from dlmf.training.workshop import Workshop
 
 STEPS_PER_TURN = 4
-
-
-@dataclass
-class Workshop:
-    """What a worker's jobs share: the dataset, and its tensors on the worker's device."""
-
-    dataset: MultimodalDataset
-    prepared: dict[tuple[Any, ...], TrainingData] = field(default_factory=dict)
-
-    def training_data(self, config: dict[str, Any], device: torch.device) -> TrainingData:
-        key = config["dataset"]["task"], tuple(config["trainer"]["unstandardised"]), device
-        if key not in self.prepared:
-            self.prepared[key] = TrainingData(self.dataset, *key)
-        return self.prepared[key]
-
-    def learner(self, config: dict[str, Any], lane: Lane) -> Learner:
-        settings = TrainerSettings.from_config(config["trainer"])
-        data = self.training_data(config, lane.device)
-        return Learner(model_factory(config["model"]), data, settings, config["seed"], lane)
 
 
 class Job(Protocol):
@@ -110,4 +88,4 @@ class FullRun:
 
     def turns(self, workshop: Workshop, lane: Lane) -> Generator[None, None, None]:
         yield
-        train_run(self.config, workshop.dataset, self.folder, lane)
+        train_run(self.config, workshop, self.folder, lane)

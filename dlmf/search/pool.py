@@ -17,7 +17,8 @@ from loky.backend import get_context
 
 from dlmf.config import flatten
 from dlmf.search import worker
-from dlmf.search.jobs import Job, Workshop
+from dlmf.search.jobs import Job
+from dlmf.training.workshop import Workshop
 
 log = logging.getLogger(__name__)
 

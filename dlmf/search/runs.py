@@ -10,17 +10,18 @@ from dlmf.console import progress_bar
 from dlmf.data.dataset import MultimodalDataset
 from dlmf.errors import DlmfError
 from dlmf.search.hardware import plan_workers
-from dlmf.search.jobs import FullRun, Workshop
+from dlmf.search.jobs import FullRun
 from dlmf.search.pool import LOST, Pool
-from dlmf.training.folder import (
-    Run,
-)
+from dlmf.training.folder import Run
 from dlmf.training.settings import TrainerSettings
+from dlmf.training.workshop import Workshop
 
 
-def make_pool(configs: list[dict[str, Any]], workshop: Workshop, concurrency: int | None) -> Pool:
+def make_pool(
+    configs: list[dict[str, Any]], workshop: Workshop, concurrency: int | None, extra_bytes: int = 0
+) -> Pool:
     settings = TrainerSettings.from_config(configs[0]["trainer"])
-    return Pool(workshop, plan_workers(settings, workshop.dataset, concurrency), configs)
+    return Pool(workshop, plan_workers(settings, workshop.dataset, concurrency, extra_bytes), configs)
 
 
 def train_on(pool: Pool, runs: Sequence[tuple[dict[str, Any], Path]]) -> list[Run]:

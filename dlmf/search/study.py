@@ -12,8 +12,8 @@ from optuna.storages import BaseStorage, JournalStorage, RDBStorage
 from optuna.storages.journal import JournalFileBackend, JournalFileOpenLock
 from optuna.trial import FrozenTrial, TrialState
 
-from dlmf.config import without_secrets
 from dlmf.errors import DlmfError, require_extra
+from dlmf.passwords import without_secrets
 from dlmf.search.jobs import TrialResult
 from dlmf.training.folder import require_same
 

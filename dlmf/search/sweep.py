@@ -4,7 +4,7 @@ import hashlib
 import json
 import logging
 from collections.abc import Callable, Collection, Iterator
-from contextlib import ExitStack, contextmanager
+from contextlib import contextmanager, nullcontext
 from dataclasses import replace
 from pathlib import Path
 from typing import Any
@@ -13,19 +13,18 @@ import optuna
 import torch
 from optuna.trial import FrozenTrial
 
-from dlmf.config import from_section, with_settings, without_secrets, write_config
+from dlmf.config import from_section, with_settings, write_config
 from dlmf.data.dataset import MultimodalDataset
 from dlmf.errors import DlmfError
 from dlmf.files import write_json
-from dlmf.inference.ensemble import save_ensemble
 from dlmf.models import DirectModel
-from dlmf.search.jobs import Workshop
-from dlmf.search.outputs import plot_study, trial_row, write_trials
+from dlmf.passwords import without_secrets
+from dlmf.search.conclusion import conclude
+from dlmf.search.outputs import trial_row
 from dlmf.search.planner import Planner
-from dlmf.search.pool import Pool
 from dlmf.search.results import Sweep
-from dlmf.search.runs import make_pool, train_on
-from dlmf.search.scheduler import best_trial, describe_progress, run_trials, trial_config
+from dlmf.search.runs import make_pool
+from dlmf.search.scheduler import describe_progress, run_trials
 from dlmf.search.settings import SearchSettings
 from dlmf.search.space import Space, describe_space, grid_size, search_space
 from dlmf.search.study import Study, journal_storage, shared_study
@@ -33,29 +32,24 @@ from dlmf.training.folder import (
     RUN_FOLDER_VERSION,
     logging_in,
     require_same,
-    summarise,
     writing_to,
 )
 from dlmf.training.lanes import Lane
-from dlmf.training.learner import reproducible_torch
+from dlmf.training.learner import Learner, reproducible_torch
 from dlmf.training.loggers import wandb_run
 from dlmf.training.provenance import provenance
 from dlmf.training.run import run_identity
 from dlmf.training.settings import check_seed
+from dlmf.training.workshop import Workshop
 
 log = logging.getLogger(__name__)
 
 
 def _fit_search_to_model(
-    config: dict[str, Any], workshop: Workshop, fixed: Collection[str]
+    config: dict[str, Any], settings: SearchSettings, learner: Learner, fixed: Collection[str]
 ) -> tuple[SearchSettings, Space]:
-    """Build the model once, so that bad settings fail at once and forked workers find the data prepared."""
-    settings = from_section(SearchSettings, "search", config["search"])
-    check_seed(config["seed"])
-    with reproducible_torch(threads=1):
-        learner = workshop.learner(config, Lane(torch.device("cpu")))
     is_direct = isinstance(learner.model, DirectModel)
-    space = search_space(config, workshop.dataset.dims, [*fixed, "trainer"] if is_direct else fixed)
+    space = search_space(config, learner.data.dataset.dims, [*fixed, "trainer"] if is_direct else fixed)
     size = grid_size(space)
     if settings.sampler == "grid" and size == float("inf"):
         raise DlmfError("the grid sampler needs a list of choices for every setting, not a range")
@@ -101,7 +95,14 @@ def run_sweep(
         fixed: the settings that the user gave, which are not searched.
     """
     workshop = Workshop(dataset)
-    settings, space = _fit_search_to_model(config, workshop, fixed)
+    settings = from_section(SearchSettings, "search", config["search"])
+    check_seed(config["seed"])
+    # One model is built here, so that bad settings fail at once and forked workers find the data prepared.
+    with reproducible_torch(threads=1):
+        learner = workshop.learner(config, Lane(torch.device("cpu")))
+    settings, space = _fit_search_to_model(config, settings, learner, fixed)
+    data, model = learner.data, learner.model
+    extra_bytes = model.bytes_to_fit(len(learner.train_set)) if isinstance(model, DirectModel) else 0
     identity = run_identity(config, dataset.fingerprint)
     identity["search"] = settings.decisive() | {"sampler": config["search"]["sampler"]}
     identity = json.loads(json.dumps(with_settings(identity, {"search.space": describe_space(space)})))
@@ -111,20 +112,12 @@ def run_sweep(
     if config["logger"]["name"] == "wandb":
         config = with_settings(config, {"logger.group": config["logger"]["group"] or name})
 
-    with ExitStack() as stack:
-        pool = stack.enter_context(make_pool([config], workshop, settings.concurrency))
-        if settings.storage is None:
-            stack.enter_context(writing_to(sweep.folder))
-        _claim_folder(sweep, name, identity, config)
-        stack.enter_context(logging_in(sweep.folder))
-        description = sweep.record["study"] if settings.storage is None else name, identity, pool.capacity
-        if settings.storage is None:
-            study = Study(journal_storage(sweep.folder / "study.log"), *description)
-        else:
-            study = stack.enter_context(shared_study(settings.storage, *description))
-
+    with (
+        make_pool([config], workshop, settings.concurrency, extra_bytes) as pool,
+        _open_study(sweep, settings, name, identity, config, pool.capacity) as study,
+    ):
         if sum(trial.state.is_finished() for trial in study.trials) < max(settings.trials, len(study.trials)):
-            next(iter(workshop.prepared.values())).log_summary()
+            data.log_summary()
             log.info(
                 "Searching %d settings, %d trials at once, in %s", len(space), pool.capacity, sweep.folder
             )
@@ -132,11 +125,31 @@ def run_sweep(
             with _trial_logger(config, sweep.folder) as log_trial:
                 run_trials(config, settings.trials, study, planner, pool, log_trial)
             log.info("%s", describe_progress(study.trials, settings.trials))
-        if settings.storage is not None:
-            # Of the workers that share this folder, the first concludes, and the rest find that done.
-            stack.enter_context(writing_to(sweep.folder, shared=True))
-        _conclude(sweep, config, settings, space, study.trials, pool)
+        # Of the workers that share a study and a folder, the first concludes, and the rest find that done.
+        with writing_to(sweep.folder, shared=True) if settings.storage else nullcontext():
+            conclude(sweep, config, settings, space, study.trials, pool, data.task.loss_name)
     return sweep
+
+
+@contextmanager
+def _open_study(
+    sweep: Sweep,
+    settings: SearchSettings,
+    name: str,
+    identity: dict[str, Any],
+    config: dict[str, Any],
+    concurrency: int,
+) -> Iterator[Study]:
+    """Claim the sweep's folder and log to it. With the study in a file, no other process may write there."""
+    with nullcontext() if settings.storage else writing_to(sweep.folder):
+        _claim_folder(sweep, name, identity, config)
+        with logging_in(sweep.folder):
+            if settings.storage:
+                with shared_study(settings.storage, name, identity, concurrency) as study:
+                    yield study
+            else:
+                storage = journal_storage(sweep.folder / "study.log")
+                yield Study(storage, sweep.record["study"], identity, concurrency)
 
 
 def _claim_folder(sweep: Sweep, name: str, identity: dict[str, Any], config: dict[str, Any]) -> None:
@@ -150,46 +163,3 @@ def _claim_folder(sweep: Sweep, name: str, identity: dict[str, Any], config: dic
         write_config(sweep.folder / "config.yaml", config)
         record = {"version": RUN_FOLDER_VERSION, "study": name, "identity": identity, **provenance()}
         write_json(sweep.folder / "sweep.json", record)
-
-
-def _conclude(
-    sweep: Sweep,
-    config: dict[str, Any],
-    settings: SearchSettings,
-    space: Space,
-    trials: list[FrozenTrial],
-    pool: Pool,
-) -> None:
-    folder, record = sweep.folder, sweep.record
-    seeds = list(range(config["seed"], config["seed"] + settings.final_seeds))
-    if sweep.finished and (record.get("trials"), record.get("final_seeds")) == (len(trials), seeds):
-        log.info("%s already holds this sweep, finished.", folder)
-        return
-    write_trials(folder / "trials.csv", trials, space)
-    if (best := best_trial(trials)) is None:
-        raise DlmfError(f"every trial failed; the last: {trials[-1].user_attrs['error']}")
-
-    (folder / "metrics.json").unlink(missing_ok=True)
-    earlier = record.get("best", {}).get("number", best.number)
-    if earlier != best.number and (folder / "final").exists():
-        (folder / "final").rename(folder / f"superseded_trial_{earlier}")
-    best_config = trial_config(config, best)
-    write_config(folder / "config.yaml", config)
-    write_config(folder / "best.yaml", {key: value for key, value in best_config.items() if key != "logger"})
-    outcome = {
-        "trials": len(trials),
-        "search": record["identity"]["search"],
-        "data_hash": record["identity"]["data_hash"],
-        "best": {"number": best.number, "value": best.value, "parameters": best.params},
-        "final_seeds": seeds,
-    }
-    write_json(folder / "sweep.json", record | outcome)
-
-    log.info("Testing trial %d's settings on %d fresh seeds", best.number, len(seeds))
-    runs = train_on(
-        pool, [(best_config | {"seed": s}, run.folder) for s, run in zip(seeds, sweep.runs, strict=True)]
-    )
-    plot_study(folder, trials, space, next(iter(pool.workshop.prepared.values())).task.loss_name)
-    means, spreads = summarise([run.metrics for run in runs])
-    metrics = means | {f"{split}_sd": spread for split, spread in spreads.items()}
-    write_json(folder / "metrics.json", metrics | save_ensemble(runs, pool.workshop.dataset, folder))

@@ -17,9 +17,9 @@ import torch
 
 from dlmf.console import messages
 from dlmf.errors import DlmfError
-from dlmf.search.jobs import Workshop
 from dlmf.training.lanes import Lane, make_lane
 from dlmf.training.learner import reproducible_torch
+from dlmf.training.workshop import Workshop
 
 
 @dataclass(frozen=True)

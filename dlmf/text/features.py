@@ -18,7 +18,7 @@ from dlmf.data.dataset import MultimodalDataset, Split, in_modality_order
 from dlmf.data.loading import as_names
 from dlmf.data.naming import modality_name
 from dlmf.errors import DlmfError
-from dlmf.files import atomic_path
+from dlmf.files import atomic_path, save_cache
 from dlmf.text.pretrained import PretrainedEncoder
 from dlmf.text.settings import TEXT
 
@@ -116,10 +116,14 @@ def _cached_features(
         with np.load(path) as stored:
             return stored["values"], stored["lengths"], int(stored["limit"])
     except (OSError, ValueError, EOFError, KeyError, BadZipFile):
-        log.info("Encoding %d transcripts with %s, into %s", len(split), encoder.source, path)
+        log.info("Encoding %d transcripts with %s", len(split), encoder.source)
     values, lengths = token_features(split, encoder, device)
-    with atomic_path(path) as partial:
-        np.savez(partial, values=values, lengths=lengths, limit=encoder.token_limit)
+
+    def write(target: Path) -> None:
+        with atomic_path(target) as partial:
+            np.savez(partial, values=values, lengths=lengths, limit=encoder.token_limit)
+
+    save_cache(path, write)
     return values, lengths, encoder.token_limit
 
 

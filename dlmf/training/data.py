@@ -7,6 +7,7 @@ import numpy as np
 import torch
 
 from dlmf.data.batches import Inputs, Layout, TrainingSet, evaluation_batches
+from dlmf.data.blocks import count_non_finite
 from dlmf.data.dataset import SPLITS, MultimodalDataset
 from dlmf.data.standardise import Standardiser
 from dlmf.errors import DlmfError
@@ -75,7 +76,7 @@ class TrainingData:
         log.info("Data: %s; %s", sizes, widths)
         for name, split in splits.items():
             for modality, steps in split.features.items():
-                if count := sum(np.count_nonzero(~np.isfinite(sample)) for sample in steps):
+                if count := sum(count_non_finite(steps)):
                     log.warning("%s %s: %d NaN or infinite values count as missing", name, modality, count)
             if count := np.count_nonzero(np.isnan(self.task.targets(self.labels[name]))):
                 log.warning("%s labels: %d are missing or unknown, and are left out of the loss", name, count)

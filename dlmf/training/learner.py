@@ -84,7 +84,8 @@ class Learner:
         self._valid_outputs = accelerate(self._plain_valid_outputs)
 
     def _plain_step(self, units: Tensor) -> None:
-        inputs, targets = self.train_set.take(units)
+        is_direct = isinstance(self.model, DirectModel)
+        inputs, targets = self.train_set.whole() if is_direct else self.train_set.take(units)
         if self.modality_dropout:
             inputs = drop_modalities(inputs, self.modality_dropout)
         if isinstance(self.model, DirectModel):

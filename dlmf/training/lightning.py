@@ -136,3 +136,6 @@ def fit(learner: Learner, progress_file: Path, loggers: list[Logger]) -> None:
             raise KeyboardInterrupt from None
     learner.model.load_state_dict(module.best_weights)
     learner.model.to(device)
+    # These two refer to each other, which would keep the data and the model until a full collection.
+    vars(trainer).clear()
+    vars(module).clear()

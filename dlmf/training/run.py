@@ -8,10 +8,11 @@ from typing import Any
 import numpy as np
 import torch
 
-from dlmf.config import flatten, model_factory, without_secrets, write_config
+from dlmf.config import flatten, write_config
 from dlmf.data.dataset import MultimodalDataset
 from dlmf.errors import DivergedError, DlmfError
 from dlmf.files import write_json
+from dlmf.passwords import without_secrets
 from dlmf.training.data import TrainingData
 from dlmf.training.folder import RUN_FOLDER_VERSION, Run, logging_in, require_same, writing_to
 from dlmf.training.lanes import Lane, make_lane
@@ -21,6 +22,7 @@ from dlmf.training.predictions import write_predictions
 from dlmf.training.predictor import Predictor
 from dlmf.training.provenance import provenance
 from dlmf.training.settings import HARDWARE_SETTINGS, TrainerSettings, check_seed, choose_device
+from dlmf.training.workshop import Workshop
 
 log = logging.getLogger(__name__)
 
@@ -37,21 +39,22 @@ def run_identity(config: dict[str, Any], data_hash: str) -> dict[str, Any]:
 
 
 def train_run(
-    config: dict[str, Any], dataset: MultimodalDataset, folder: Path, lane: Lane | None = None
+    config: dict[str, Any], data: MultimodalDataset | Workshop, folder: Path, lane: Lane | None = None
 ) -> Run:
     """Run what conf/train.yaml describes. The same run, if the folder holds it, is resumed or reported."""
+    workshop = data if isinstance(data, Workshop) else Workshop(data)
     check_seed(config["seed"])
     settings = TrainerSettings.from_config(config["trainer"])
     run = Run(folder)
     with writing_to(folder), logging_in(folder), reproducible_torch(settings.threads):
         # A run that failed before it saved anything leaves its folder free.
         if run.finished or (folder / "last.ckpt").exists():
-            _require_same_run(run, config, dataset)
+            _require_same_run(run, config, workshop.dataset)
         if run.finished:
             log.info("%s already holds this run, finished.", folder)
             return run
         try:
-            _train(config, settings, dataset, folder, lane or make_lane(choose_device(settings.device)))
+            _train(config, workshop, folder, lane or make_lane(choose_device(settings.device)))
         except KeyboardInterrupt:
             log.warning("To resume, repeat this with hydra.run.dir=%s (folder= in Python)", folder)
             raise
@@ -69,13 +72,10 @@ def _require_same_run(run: Run, config: dict[str, Any], dataset: MultimodalDatas
     require_same(before, now, f"the run in {run.folder}", "choose another folder")
 
 
-def _train(
-    config: dict[str, Any], settings: TrainerSettings, dataset: MultimodalDataset, folder: Path, lane: Lane
-) -> None:
+def _train(config: dict[str, Any], workshop: Workshop, folder: Path, lane: Lane) -> None:
     started = time.perf_counter()
-    device = lane.device
-    data = TrainingData(dataset, config["dataset"]["task"], settings.unstandardised, device)
-    learner = Learner(model_factory(config["model"]), data, settings, config["seed"], lane)
+    learner = workshop.learner(config, lane)
+    data, dataset, device = learner.data, workshop.dataset, lane.device
     data.log_summary()
     verb = "Resuming" if (folder / "last.ckpt").exists() else "Training"
     log.info("%s %s with seed %d on %s, in %s", verb, config["model"]["name"], config["seed"], device, folder)

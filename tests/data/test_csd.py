@@ -154,7 +154,7 @@ def test_the_cache_is_used_until_a_source_or_setting_changes(write_folder, tmp_p
         first.transcripts.tolist(),
     )
     assert len(runs) == 1
-    (cache,) = (tmp_path / "data/prepared").iterdir()
+    (cache,) = (tmp_path / "data/prepared").glob("*.h5")
     assert read(cache).fingerprint == first.fingerprint
     with h5py.File(folder / "CMU_COVAREP.csd", "a") as file:
         file["some root/data/v/features"][0, 0] = 3

@@ -52,10 +52,12 @@ def test_a_failure_names_file_address_cause_and_place(downloader, mirror, fault,
     assert [path for path in downloader.folder.iterdir() if path.suffix != ".lock"] == []
 
 
-def test_a_password_stays_out_of_the_message(downloader, mirror):
+@pytest.mark.parametrize("credentials", ["me:secret", "token"])
+def test_a_password_stays_out_of_the_message(downloader, mirror, credentials):
     mirror.faults["x.h5"] = [403]
-    address = mirror.url.replace("//", "//me:secret@")
-    with pytest.raises(DlmfError, match=re.escape(f"from {mirror.url}/x.h5: HTTP 403")):
+    address = mirror.url.replace("//", f"//{credentials}@")
+    masked = mirror.url.replace("//", "//***@")
+    with pytest.raises(DlmfError, match=re.escape(f"from {masked}/x.h5: HTTP 403")):
         Downloader(downloader.folder, downloader.sources, address).fetch("x.h5")
 
 

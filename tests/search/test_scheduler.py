@@ -13,13 +13,14 @@ from optuna.distributions import FloatDistribution
 from dlmf.config import compose, with_settings
 from dlmf.data.loading import load_dataset
 from dlmf.errors import DlmfError
-from dlmf.search.jobs import Trial, TrialResult, Workshop
+from dlmf.search.jobs import Trial, TrialResult
 from dlmf.search.planner import Planner
 from dlmf.search.scheduler import run_trials
 from dlmf.search.settings import SearchSettings
 from dlmf.search.study import Study, journal_storage
 from dlmf.search.worker import serve
 from dlmf.training.lanes import Lane, make_lane
+from dlmf.training.workshop import Workshop
 
 SPACE = {"x": FloatDistribution(-1, 1)}
 
@@ -75,6 +76,20 @@ def test_tpe_learns_from_results():
         loss for _, loss, *_ in search(optuna.storages.InMemoryStorage(), ShufflingPool(2, 1), trials=90)
     ]
     assert sum(losses[-30:]) / 30 < 0.5 * (1 / 3)
+
+
+def test_about_a_third_pass_a_rung_even_while_trials_keep_improving():
+    pool, noise = ShufflingPool(1, 1), random.Random(0)
+    trend = iter(range(200, 0, -1))
+
+    def result(job):
+        loss, bar = next(trend) / 100 + noise.gauss(0, 0.5), job.bars[4]
+        return TrialResult("PRUNED" if bar is not None and loss > bar else "COMPLETE", loss, 4, {4: loss})
+
+    pool.result = result
+    states = [state for state, *_ in search(optuna.storages.InMemoryStorage(), pool, trials=200)]
+    # A bar from all earlier results lets two thirds of these pass.
+    assert 0.25 < states[50:].count("COMPLETE") / 150 < 0.5
 
 
 def test_interruptions_and_a_torn_last_line_do_not_change_a_study(tmp_path):

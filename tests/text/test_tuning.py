@@ -75,7 +75,7 @@ def test_a_checkpoint_predicts_and_explains_from_transcripts(name, tuned_layers,
 
 def test_text_alone_is_learnt_and_the_encoder_may_move_but_not_change(train, roberta, tiny_model, tmp_path):
     copy = shutil.copytree(roberta, tmp_path / "copy")
-    trainer = {"max_epochs": 25, "patience": 20, "batch_size": 16, "weight_decay": 1e-3}
+    trainer = {"max_epochs": 50, "patience": 20, "batch_size": 16, "weight_decay": 1e-3}
     run = train(modalities=["text"], layer=1, **trainer, **{"text_encoder.model": copy})
     assert run.metrics["test"]["mae"] < 0.6 * run.record["floor"]["test"]["mae"]
     shutil.rmtree(copy)

@@ -1,4 +1,5 @@
 import copy
+import gc
 import json
 import os
 from pathlib import Path
@@ -188,3 +189,19 @@ def test_each_fusion_trains_on_three_real_modalities(train, real_data, model):
     run = train("a", real_data / "arrays/mosi_229.h5", dataset="mosi", model=model)
     losses = pd.read_csv(run.folder / "metrics.csv").train_loss
     assert losses.iloc[-1] < losses.iloc[0] and 0 <= run.metrics["test"]["acc7"] <= 100
+
+
+def test_a_finished_run_frees_its_data_and_model_without_the_garbage_collector(train):
+    def held():
+        return sum(type(item).__name__ in ("TrainingData", "FusionNetwork") for item in gc.get_objects())
+
+    # The first run imports Lightning, which keeps some of that run's frames.
+    train("first")
+    gc.collect()
+    before = held()
+    gc.disable()
+    try:
+        train("second")
+        assert held() == before
+    finally:
+        gc.enable()
