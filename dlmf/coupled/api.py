@@ -8,21 +8,13 @@ from typing import Any
 
 import torch
 
-from dlmf.coupled.couplings import (
-    Coupling,
-    Layout,
-    Link,
-    TweedieCoupling,
-    check_positive,
-    check_power,
-    linked_groups,
-    read_links,
-)
+from dlmf.coupled.couplings import Coupling, Layout, TweedieCoupling, check_positive, check_power, read_links
 from dlmf.coupled.data import Dataset, Datasets, first_position, named_arrays, per_dataset, read_datasets
 from dlmf.coupled.descent import Effort, Progress
 from dlmf.coupled.fitting import Solution, fit, fit_compressed
 from dlmf.coupled.gaps import block_unknowns
 from dlmf.coupled.least_squares import LeastSquares
+from dlmf.coupled.links import Link, linked_groups
 from dlmf.coupled.model import Model
 from dlmf.coupled.result import CoupledFit, build_result, warn_of_trouble
 from dlmf.coupled.tweedie import Tweedie

@@ -14,8 +14,9 @@ from numpy.typing import NDArray
 
 from dlmf.coupled.algebra import Key
 from dlmf.coupled.api import pinned_modes
-from dlmf.coupled.couplings import Coupling, Layout, Link, check_positive, read_links
+from dlmf.coupled.couplings import Coupling, Layout, check_positive, read_links
 from dlmf.coupled.data import Array, as_tensor, per_dataset
+from dlmf.coupled.links import Link
 from dlmf.errors import DlmfError
 
 Matrix = NDArray[np.float64]

@@ -8,8 +8,8 @@ import torch
 from torch import Tensor
 
 from dlmf.coupled.algebra import Factors
-from dlmf.coupled.couplings import Link, linked_groups
 from dlmf.coupled.data import Dataset, sum_of_squares
+from dlmf.coupled.links import Link, linked_groups
 
 # Longer modes use a randomised range finder, which builds no rows × rows matrix.
 LONGEST_EXACT_MODE = 400

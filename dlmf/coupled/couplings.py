@@ -1,18 +1,16 @@
-"""How users describe couplings, and the checked pairwise links that the solver works with."""
+"""How users describe couplings, and the checks that turn them into links."""
 
 import math
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
-from functools import cached_property
-from itertools import takewhile
 from numbers import Integral, Real
 from typing import Any, NamedTuple
 
 import torch
 from torch import Tensor
 
-from dlmf.coupled.algebra import Key
 from dlmf.coupled.data import Array, as_tensor
+from dlmf.coupled.links import Link, Side
 from dlmf.errors import DlmfError, require_positive_integers
 
 Components = int | Mapping[Any, Sequence[int]] | None
@@ -65,85 +63,6 @@ class Layout(NamedTuple):
     name: str
     shape: tuple[int, ...]
     rank: int
-
-
-@dataclass(frozen=True)
-class Side:
-    """One end of a link: some components of a factor, seen through a map (common rows, rows)."""
-
-    key: Key
-    components: list[int]
-    rows: Tensor  # the factor's row numbers: 0, 1, 2, ...
-    map: Tensor | None
-
-    @cached_property
-    def readers(self) -> tuple[Tensor, Tensor]:
-        """For each row of the factor, the first and last common row that read it (last < first if none)."""
-        if self.map is None:
-            return self.rows, self.rows
-        used = (self.map != 0).byte()
-        first, last = used.argmax(0), len(used) - 1 - used.flip(0).argmax(0)
-        unused = used.amax(0) == 0
-        return first.masked_fill(unused, 2**40), last.masked_fill(unused, -1)
-
-    def reads(self, common: slice) -> Tensor:
-        """Which rows of the factor a range of common rows may depend on."""
-        return (self.readers[0] < common.stop) & (self.readers[1] >= common.start)
-
-    def map_part(self, common: slice, rows: Tensor) -> Tensor:
-        return (self.rows[common, None] == rows).double() if self.map is None else self.map[common][:, rows]
-
-    def mapped(self, factor: Tensor) -> Tensor:
-        return factor if self.map is None else factor @ self.map.T
-
-    def shared(self, factor: Tensor) -> Tensor:
-        """(..., rank, rows) -> (..., shared components, common rows)."""
-        return self.mapped(factor[..., self.components, :])
-
-
-@dataclass(frozen=True)
-class Link:
-    """Two tied factors.
-
-    Attributes:
-        rows: the number of common rows.
-        variance: (rows or 1,), σ_c² or φ.
-        offset: (shared components or 1, rows).
-    """
-
-    first: Side
-    second: Side
-    rows: int
-    variance: Tensor
-    offset: Tensor | None = None
-    power: float = 0.0
-
-    @property
-    def sides(self) -> tuple[Side, Side]:
-        return self.first, self.second
-
-    @property
-    def size(self) -> int:
-        return len(self.first.components)
-
-    @property
-    def has_maps(self) -> bool:
-        return self.first.map is not None or self.second.map is not None
-
-    @property
-    def treats_rows_alike(self) -> bool:
-        """Whether the link stays the same when both factors' rows are rotated together."""
-        return not self.has_maps and self.offset is None and len(self.variance) == 1
-
-
-def linked_groups(links: Sequence[Link]) -> list[tuple[list[Key], list[Link]]]:
-    """The sets of factors that links join, directly or through others, each with its links."""
-    groups: list[set[Key]] = []
-    for link in links:
-        keys = {link.first.key, link.second.key}
-        touching = [group for group in groups if group & keys]
-        groups = [group for group in groups if not group & keys] + [keys.union(*touching)]
-    return [(sorted(group), [link for link in links if link.first.key in group]) for group in groups]
 
 
 def check_power(power: Any, what: str) -> float:
@@ -267,13 +186,3 @@ def _read_components(
         if len(set(positions) & set(range(rank))) != len(positions):
             raise DlmfError(f"{what} asks for components {positions} of dataset {name}, whose rank is {rank}")
     return chosen
-
-
-def has_second_map(side: Side, links: Sequence[Link]) -> bool:
-    """Whether an earlier link sees one of this side's components through a different map."""
-    for earlier in takewhile(lambda other: other is not side, (s for link in links for s in link.sides)):
-        if earlier.key == side.key and set(earlier.components) & set(side.components):
-            both = earlier.map is not None and side.map is not None
-            if earlier.map is not side.map and not (both and torch.equal(earlier.map, side.map)):  # type: ignore[arg-type]
-                return True
-    return False

@@ -230,6 +230,5 @@ def _fit_together(model: Model, solos: dict[int, SoloFits], effort: Effort) -> t
         0, problems[sources][winners], winners, "amin"
     )
     agreement = (by_start - lowest <= _margin(lowest, list(model.datasets.values()), effort)).double().mean(1)
-    return descent.take(best), agreement * torch.stack([s.screening_agreement for s in solos.values()]).amin(
-        0
-    )
+    screening_agreement = torch.stack([solo.screening_agreement for solo in solos.values()]).amin(0)
+    return descent.take(best), agreement * screening_agreement

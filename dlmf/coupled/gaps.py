@@ -12,7 +12,7 @@ import torch
 from torch import Tensor
 
 from dlmf.coupled.algebra import Factors
-from dlmf.coupled.couplings import Link, Side, has_second_map
+from dlmf.coupled.links import Link, Side, has_second_map
 
 JITTER = 1e-13  # keeps redundant exact constraints solvable
 FEWEST_BLOCK_UNKNOWNS = 48

@@ -16,8 +16,8 @@ import torch
 from torch import Tensor
 
 from dlmf.coupled.algebra import Factors, Key, row_norms, signs, times_rows
-from dlmf.coupled.couplings import Link, has_second_map
 from dlmf.coupled.gaps import JITTER, GapSystem, Term
+from dlmf.coupled.links import Link, has_second_map
 from dlmf.coupled.normal_equations import NormalEquations
 
 EXACT_GAP = 1e-4  # relative; a wider gap means that an exact coupling is not met

@@ -6,8 +6,8 @@ import torch
 from torch import Tensor
 
 from dlmf.coupled.algebra import Factors, Key, row_norms, times_rows
-from dlmf.coupled.couplings import Link
 from dlmf.coupled.joint import JointUpdate
+from dlmf.coupled.links import Link
 from dlmf.coupled.normal_equations import NormalEquations
 
 DAMPING = 1e-7

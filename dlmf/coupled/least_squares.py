@@ -6,10 +6,10 @@ import torch
 from torch import Tensor
 
 from dlmf.coupled.algebra import Factors, Key, factors_of, row_norms, signs
-from dlmf.coupled.couplings import Link, linked_groups
 from dlmf.coupled.data import Dataset
 from dlmf.coupled.joint import coupling_term
 from dlmf.coupled.joint_solvers import solve_jointly
+from dlmf.coupled.links import Link, linked_groups
 from dlmf.coupled.model import Model, Sweep
 from dlmf.coupled.normal_equations import EquationBuilder, NormalEquations
 

@@ -9,7 +9,7 @@ from scipy.optimize import linear_sum_assignment
 from torch import Tensor
 
 from dlmf.coupled.algebra import Factors, row_norms
-from dlmf.coupled.couplings import Link
+from dlmf.coupled.links import Link
 from dlmf.coupled.model import Model
 
 MOST_CANDIDATES = 32

@@ -9,9 +9,9 @@ from typing import NamedTuple, Self
 from torch import Tensor
 
 from dlmf.coupled.algebra import Factors, balanced_split
-from dlmf.coupled.couplings import Link, linked_groups
 from dlmf.coupled.data import Dataset
 from dlmf.coupled.gaps import block_unknowns
+from dlmf.coupled.links import Link, linked_groups
 
 
 class Sweep(NamedTuple):

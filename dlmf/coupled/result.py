@@ -182,9 +182,8 @@ def _standard_form(model: Model, factors: Factors) -> tuple[dict[int, Tensor], F
     for link in model.links:
         leader, follower = link.sides[::-1] if link.second.key in fixed else link.sides
         if follower.key not in fixed or leader.key not in fixed:
-            overlap = leader.shared(factors[leader.key] * flips[leader.key]) * follower.shared(
-                factors[follower.key]
-            )
+            led = leader.shared(factors[leader.key] * flips[leader.key])
+            overlap = led * follower.shared(factors[follower.key])
             flips[follower.key][:, follower.components] = signs(overlap.sum(-1, keepdim=True))
         fixed |= {leader.key, follower.key}
     weights = {}

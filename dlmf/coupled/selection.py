@@ -79,11 +79,9 @@ def select_by_holdout(
 
     training, hidden, truths = {}, [], []
     for dataset in data:
-        values = (
-            dataset.values
-            if dataset.mask is None
-            else dataset.values.masked_fill(dataset.mask == 0, torch.nan)
-        )
+        values = dataset.values
+        if dataset.mask is not None:
+            values = values.masked_fill(dataset.mask == 0, torch.nan)
         observed = (~values.isnan()).flatten().nonzero()[:, 0]
         size = int(holdout * len(observed))
         if size < 2:

@@ -12,9 +12,9 @@ import torch
 from torch import Tensor
 
 from dlmf.coupled.algebra import TINY, DimensionTree, Factors, Key, factors_of, reconstruct
-from dlmf.coupled.couplings import Link
 from dlmf.coupled.data import Dataset
 from dlmf.coupled.least_squares import clip_to_nonnegative
+from dlmf.coupled.links import Link
 from dlmf.coupled.model import Model, Sweep
 
 # Entries stay above this share of a typical one: zero is a trap for these updates, and log C has no floor.

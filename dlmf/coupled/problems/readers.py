@@ -59,11 +59,9 @@ def _with_structs_as_dicts(value: Any) -> Any:
     """SciPy's own `simplify_cells` would also squeeze out modes of size 1."""
     if isinstance(value, np.ndarray) and value.dtype.names and value.size == 1:
         value = {name: np.asarray(value).flat[0][name] for name in value.dtype.names}
-    return (
-        {key: _with_structs_as_dicts(item) for key, item in value.items()}
-        if isinstance(value, dict)
-        else value
-    )
+    if isinstance(value, dict):
+        return {key: _with_structs_as_dicts(item) for key, item in value.items()}
+    return value
 
 
 def _arrays(content: Mapping[str, Any], prefix: str = "", depth: int = 8) -> Iterator[tuple[str, Any]]:
