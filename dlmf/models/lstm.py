@@ -10,14 +10,17 @@ from dlmf.fusion.steps import front_places, move_steps, restore_steps
 
 # Added to a gate's input, this shuts it exactly: the sigmoid and its gradient both round to zero.
 SHUT = -1e4
+# Longer rows fill more evenly, but leave the kernel fewer of them to work on at once.
+STRETCH = 1.5
 
 
-def share_rows(lengths: list[int]) -> tuple[list[int], list[int], int]:
-    """Lay sequences end to end, a step apart, in rows about as long as the longest.
+def share_rows(lengths: list[int], stretch: float = 1) -> tuple[list[int], list[int], int]:
+    """Lay sequences end to end, a step apart, in rows about `stretch` times as long as the longest.
 
     Returns each sequence's row and first column, and the length of the rows.
     """
-    row_count = max(1, math.ceil(sum(length + 1 for length in lengths if length) / (max(lengths) + 1)))
+    cells = sum(length + 1 for length in lengths if length)
+    row_count = max(1, math.ceil(cells / (stretch * (max(lengths) + 1))))
     free = [(0, row) for row in range(row_count)]
     rows, columns = [0] * len(lengths), [0] * len(lengths)
     for sequence in sorted(range(len(lengths)), key=lengths.__getitem__, reverse=True):
@@ -71,7 +74,7 @@ class MaskedLSTM(nn.Module):
         Packed sequences would miss the fused CPU kernel and be slower than padding. So several sequences
         share a row, and between them an extra input shuts the input and forget gates, zeroing the state.
         """
-        rows, columns, length = share_rows(mask.sum(1).tolist())
+        rows, columns, length = share_rows(mask.sum(1).tolist(), STRETCH)
         row_count, dim, hidden = max(rows) + 1, self.lstm.input_size, self.lstm.hidden_size
         column = torch.tensor(columns).unsqueeze(1) + mask.cumsum(1) - 1
         cells = (column * row_count + torch.tensor(rows).unsqueeze(1)).mul_(mask).flatten()

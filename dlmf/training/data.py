@@ -78,5 +78,5 @@ class TrainingData:
             for modality, steps in split.features.items():
                 if count := sum(count_non_finite(steps)):
                     log.warning("%s %s: %d NaN or infinite values count as missing", name, modality, count)
-            if count := np.count_nonzero(np.isnan(self.task.targets(self.labels[name]))):
+            if count := int(np.isnan(self.task.targets(self.labels[name])).sum()):
                 log.warning("%s labels: %d are missing or unknown, and are left out of the loss", name, count)

@@ -16,6 +16,11 @@ log = logging.getLogger(__name__)
 os.environ.setdefault("CUDA_DEVICE_MAX_CONNECTIONS", "32")
 
 
+# Once glibc has freed a block this large, it keeps smaller ones for reuse. Until then it gives each step's
+# tensors back to the system, and the next step pays for fresh pages.
+torch.empty(30 * 2**20, dtype=torch.uint8)
+
+
 class Lane:
     """The CPU's lane: work runs at once, and draws from torch's global generator."""
 

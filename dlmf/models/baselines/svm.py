@@ -127,8 +127,8 @@ class SVM(DirectModel):
         for fold in range(CALIBRATION_FOLDS):
             held = folds == fold
             duals, offsets = map(torch.tensor, samples.fit(machine, np.where(held[:, None], np.nan, sides)))
-            points = samples.points
-            scores[held] = _expand(points[held], points[~held], duals[~held], offsets, samples.gamma).numpy()
+            points, rows = samples.points, torch.from_numpy(held)
+            scores[held] = _expand(points[rows], points[~rows], duals[~rows], offsets, samples.gamma).numpy()
 
         calibration = LogisticRegression(max_iter=1000).fit(scores, classes)
         weights, bias = calibration.coef_.T, calibration.intercept_
