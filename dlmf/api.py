@@ -109,9 +109,8 @@ def _model_section(own_class: type, default: dict[str, Any]) -> dict[str, Any]:
         if isinstance(parameter.default, int | float | str | None)
     }
     section = {"_target_": f"{own_class.__module__}.{own_class.__qualname__}", **defaults}
-    return (default | {"fusion": section} if issubclass(own_class, Fusion) else section) | {
-        "name": own_class.__name__
-    }
+    model = default | {"fusion": section} if issubclass(own_class, Fusion) else section
+    return model | {"name": own_class.__name__}
 
 
 def _full_name(name: str, known: list[str]) -> str:

@@ -7,7 +7,7 @@ from hydra.core.hydra_config import HydraConfig
 from omegaconf import DictConfig, OmegaConf
 
 from dlmf.cli.launch import run_folder
-from dlmf.config import CONFIG_FOLDER
+from dlmf.config import CONFIG_FOLDER, to_plain
 from dlmf.console import progress_bar, results
 from dlmf.coupled.problems.loading import load_problem
 from dlmf.coupled.problems.modalities import modalities_problem
@@ -16,6 +16,7 @@ from dlmf.coupled.problems.problem import Problem, solve
 from dlmf.coupled.problems.schema import Settings, validated
 from dlmf.errors import DlmfError
 from dlmf.files import write_text
+from dlmf.passwords import without_secrets
 
 EXAMPLES = CONFIG_FOLDER / "problem"
 
@@ -28,6 +29,9 @@ def run(config: DictConfig) -> None:
     )
     typed["select"] = {key: value for key, value in typed["select"].items() if value is not None}
     overrides = validated(Settings, typed, "the command line")
+    folder = run_folder()
+    settings = OmegaConf.to_yaml(without_secrets(to_plain(config) | {"problem": name}))
+    _require_free(folder, settings)
     problem = _load(name, config)
 
     with progress_bar() as bar:
@@ -38,14 +42,21 @@ def run(config: DictConfig) -> None:
 
         fit, selection = solve(problem, overrides, show)
 
-    folder = run_folder()
+    write_text(folder / "config.yaml", settings)
     write_outputs(folder, problem, fit, selection)
-    write_text(folder / "config.yaml", OmegaConf.to_yaml({**config, "problem": name}, resolve=True))
     if selection is not None:
         sigma = "" if selection.sigma is None else f" and sigma {selection.sigma:g}"
         results.print(f"Held-out entries chose rank {selection.rank}{sigma}.")
     results.print(repr(fit), soft_wrap=True)
     results.print(f"Factors, metrics and plots: {folder}", soft_wrap=True)
+
+
+def _require_free(folder: Path, settings: str) -> None:
+    """Only a repeat of the same command may write over results."""
+    if any((folder / name).exists() for name in ("metrics.json", "run.json", "sweep.json")):
+        saved = folder / "config.yaml"
+        if not saved.exists() or saved.read_text(encoding="utf-8") != settings:
+            raise DlmfError(f"{folder} holds the results of another command; choose another folder")
 
 
 def _load(name: str | None, config: DictConfig) -> Problem:

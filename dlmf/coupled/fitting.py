@@ -19,7 +19,7 @@ from dlmf.coupled.starts import starting_points
 from dlmf.coupled.tweedie import Tweedie
 from dlmf.errors import DlmfError
 
-logger = logging.getLogger(__name__)
+log = logging.getLogger(__name__)
 
 STARTS = 10
 # From this size on, the starts compete on a compressed copy, and only the winner meets the full tensor.
@@ -191,7 +191,7 @@ def _estimate_variance(model: Model, index: int, best: Descent) -> Tensor:
     spare = dataset.spare_entries
     variance = model.residual_statistic(index, best.factors, best.objective) / spare.clamp(min=1)
     if model.links and (spare < 1).any():
-        logger.warning(
+        log.warning(
             f"Rank {dataset.rank} fits dataset {dataset.name} exactly, which hides its noise level. "
             "It is taken as 10% of the data's size; give it if you know it."
         )

@@ -17,7 +17,7 @@ from dlmf.coupled.fitting import Solution
 from dlmf.coupled.model import Model
 from dlmf.errors import DlmfError
 
-logger = logging.getLogger(__name__)
+log = logging.getLogger(__name__)
 
 # Two components whose cosines multiply to less than this are growing while they cancel each other.
 DEGENERATE_CONGRUENCE = -0.85
@@ -148,13 +148,13 @@ def warn_of_trouble(fit: CoupledFit) -> None:
 
     for name, flags in zip(fit.names, fit.degenerate.T, strict=True):
         if flags.any():
-            logger.warning(
+            log.warning(
                 f"The fit of dataset {name} is degenerate{where(flags)}: components cancel each other, "
                 "or grow where values are missing. Try a lower rank, nonnegativity or shrink_missing."
             )
     if not fit.converged.all():
         advice = "Try more max_iterations, a lower rank or float64."
-        logger.warning(f"The fit did not converge{where(~fit.converged)}. {advice}")
+        log.warning(f"The fit did not converge{where(~fit.converged)}. {advice}")
 
 
 def _converter(like: Array, dtype: torch.dtype) -> Callable[[Tensor], Array]:

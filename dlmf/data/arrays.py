@@ -28,7 +28,7 @@ from dlmf.data.naming import (
 )
 from dlmf.errors import DlmfError
 
-logger = logging.getLogger(__name__)
+log = logging.getLogger(__name__)
 
 # The arrays of one split, under plain names.
 Table = dict[str, Any]
@@ -109,7 +109,7 @@ def dataset_from_tables(
         splits.update(_divide_by_column(split, tables[name]) if name == UNSPLIT else {name: split})
         unused |= set(tables[name]) - set(COLUMN_NAMES["split"])
     if unused and modalities is None:
-        logger.info("Not used from the data: %s", some(sorted(unused), 12))
+        log.info("Not used from the data: %s", some(sorted(unused), 12))
     return assemble_dataset(splits, None if names is None else as_texts(np.ravel(names)).tolist())
 
 

@@ -14,7 +14,7 @@ from dlmf.data.dataset import MultimodalDataset, Split
 from dlmf.data.naming import default_label_names, plain_name, some
 from dlmf.errors import DlmfError
 
-logger = logging.getLogger(__name__)
+log = logging.getLogger(__name__)
 
 POM_TRAITS = (
     "confident", "passionate", "voice_pleasant", "dominant", "credible", "vivid", "expertise", "entertaining",
@@ -50,7 +50,7 @@ def apply_convention(name: str, dataset: MultimodalDataset) -> MultimodalDataset
         labels = convert(labels, [plain_name(label) for label in dataset.label_names])
         low, high = _LABEL_RANGES.get(name, (-np.inf, np.inf))
         if (labels < low).any() or (labels > high).any():
-            logger.warning(
+            log.warning(
                 "The labels run from %g to %g, but the metrics of dataset=%s assume %g to %g",
                 *(np.nanmin(labels), np.nanmax(labels), name, low, high),
             )
@@ -106,7 +106,7 @@ def _polarity(labels: Labels, names: list[str]) -> Labels:
     if labels.shape[1] == 1 and np.isin(known, (-1, 0, 1)).all():
         return labels
     if labels.shape[1] == 1 and np.isin(known, (0, 1, 2)).all():
-        logger.info("Reading the classes 0, 1 and 2 as -1, 0 and 1")
+        log.info("Reading the classes 0, 1 and 2 as -1, 0 and 1")
         return labels - 1
     raise DlmfError(
         "YouTube's labels are -1, 0 and 1, in one column or one-hot in three, but these have "

@@ -20,7 +20,7 @@ from dlmf.data.sources import FOLD_FILES
 from dlmf.errors import DlmfError
 from dlmf.files import save_cache
 
-logger = logging.getLogger(__name__)
+log = logging.getLogger(__name__)
 
 # Raise this when the preparation changes, so that old caches are rebuilt.
 _PREPARATION_VERSION = 1
@@ -79,9 +79,9 @@ class SdkReader:
                     "add one, or keep each modality's own rows with dataset.align=false"
                 )
             words = roles["text"]
-            logger.info("With no sequence of words, each row of %s is a step, pauses too", words.name)
+            log.info("With no sequence of words, each row of %s is a step, pauses too", words.name)
         used = {"labels": labels, "words": words, **modalities}
-        logger.info("Using %s", ", ".join(f"{s.name} as {role}" for role, s in used.items() if s))
+        log.info("Using %s", ", ".join(f"{s.name} as {role}" for role, s in used.items() if s))
         videos = {video_of(key) for key in segment_keys(labels, list(modalities.values()))}
         return Preparation(modalities, labels, words, self._folds(videos, folder), self.align, self.max_steps)
 
@@ -125,4 +125,4 @@ def _read_cache(path: Path, stamp: str, modalities: list[str]) -> tuple[Multimod
 
 def _report(notes: Sequence[str]) -> None:
     for note in notes:
-        logger.warning("%s", note)
+        log.warning("%s", note)

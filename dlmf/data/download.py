@@ -15,7 +15,7 @@ from dlmf.errors import DlmfError
 from dlmf.files import atomic_path, sole_writer
 from dlmf.passwords import without_secrets
 
-logger = logging.getLogger(__name__)
+log = logging.getLogger(__name__)
 
 RETRY_WAITS_SECONDS = (1.0, 3.0)
 _TIMEOUT_SECONDS = 20
@@ -62,7 +62,7 @@ class Downloader:
 
     def _download(self, source: Source, target: Path) -> None:
         address = source.address if self.mirror is None else f"{self.mirror.rstrip('/')}/{source.path}"
-        logger.info("Downloading %s", source.path)
+        log.info("Downloading %s", source.path)
         for wait in (*RETRY_WAITS_SECONDS, None):
             try:
                 return _attempt(address, source, target)
@@ -95,7 +95,7 @@ def _attempt(address: str, source: Source, target: Path) -> None:
         if target.exists():
             # Our own writes are whole, so someone put this file here, and may want it.
             kept = target.replace(target.with_name(f"{target.name}.{git_blob_hash(target)[:8]}.mismatch"))
-            logger.warning("%s did not match its hash, and was moved to %s", target, kept.name)
+            log.warning("%s did not match its hash, and was moved to %s", target, kept.name)
 
 
 def _copy(address: str, partial: Path) -> None:

@@ -46,7 +46,8 @@ def write_hdf5(
     dataset: MultimodalDataset, path: str | Path, attributes: Mapping[str, str] | None = None
 ) -> None:
     """Save `dataset` in the arrays layout."""
-    with atomic_path(Path(path)) as partial, h5py.File(partial, "w") as file:
+    # Through a Python file, because HDF5's own writer can crash the process when the disk is full.
+    with atomic_path(Path(path)) as partial, partial.open("w+b") as stream, h5py.File(stream, "w") as file:
         file.attrs.update(attributes or {}, version=LAYOUT_VERSION)
         if dataset.label_names:
             file.attrs["label_names"] = list(dataset.label_names)

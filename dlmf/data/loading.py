@@ -22,7 +22,7 @@ from dlmf.data.sources import SOURCES, Source
 from dlmf.data.splitting import complete_splits, cross_validation_fold, find_overlaps
 from dlmf.errors import DlmfError, require_positive_integers
 
-logger = logging.getLogger(__name__)
+log = logging.getLogger(__name__)
 
 DATASETS = (*PUBLISHED_DATASETS, "mosei", "custom", "demo")
 _PAPER_STEPS = 20
@@ -85,7 +85,7 @@ def load_dataset(
     elif UNSPLIT in dataset.splits:
         dataset = replace(dataset, splits={"test": dataset.splits[UNSPLIT]})
     for overlap in find_overlaps(dataset):
-        logger.warning("Scores may be too good: %s", overlap)
+        log.warning("Scores may be too good: %s", overlap)
     return dataset
 
 

@@ -19,7 +19,7 @@ from dlmf.data.mosi_segments import describe_mosi_rows
 from dlmf.data.naming import choose_modalities
 from dlmf.errors import DlmfError
 
-logger = logging.getLogger(__name__)
+log = logging.getLogger(__name__)
 
 PUBLISHED_DATASETS = ("mosi", "pom", "youtube", "mmmo")
 MOSI_TRANSCRIPTS = "data/transcripts.csv"
@@ -81,10 +81,10 @@ def read_published_folder(
             raise DlmfError(f"{folder} lacks {', '.join(lacking[key])}{hint}")
     if modalities is None:
         for key in (key for key in USUAL_MODALITIES if key not in chosen):
-            logger.warning("Going on without %s: %s lacks %s", key, folder, ", ".join(lacking[key]))
+            log.warning("Going on without %s: %s lacks %s", key, folder, ", ".join(lacking[key]))
     tables = _read_tables(name, chosen, splits, locate, rebuild_text)
     if name == "mosi" and missing(MOSI_TRANSCRIPTS):
-        logger.info("%s has no transcripts.csv, so the segments have no video ids or transcripts", folder)
+        log.info("%s has no transcripts.csv, so the segments have no video ids or transcripts", folder)
     elif name == "mosi":
         _name_mosi_rows(tables, locate(MOSI_TRANSCRIPTS))
     return dataset_from_tables(tables)
@@ -118,7 +118,7 @@ def _read_tables(
             {split: locate(pom_text.TOKENS.format(split=split)) for split in splits},
             {split: features("audio", split) for split in splits},
         )
-        logger.info("POM's text is rebuilt from transcripts, as the mean GloVe vector of each sentence")
+        log.info("POM's text is rebuilt from transcripts, as the mean GloVe vector of each sentence")
         for split in splits:
             tables[split]["text"] = text[split]
     return tables

@@ -16,7 +16,7 @@ from dlmf.data.alignment import Intervals
 from dlmf.data.naming import as_text, modality_name, plain_name
 from dlmf.errors import DlmfError
 
-logger = logging.getLogger(__name__)
+log = logging.getLogger(__name__)
 
 # What a sequence's name contains, best first: where there is a choice, the paper's features win.
 _ROLE_PATTERNS = {

@@ -15,7 +15,7 @@ from dlmf.data.dataset import SPLITS, MultimodalDataset, Split
 from dlmf.data.naming import UNSPLIT, some
 from dlmf.errors import DlmfError
 
-logger = logging.getLogger(__name__)
+log = logging.getLogger(__name__)
 
 HELD_OUT_SHARE = 0.15
 _MAX_CLASSES = 50
@@ -33,7 +33,7 @@ def complete_splits(dataset: MultimodalDataset, seed: int) -> MultimodalDataset:
     shares = [1 - HELD_OUT_SHARE * len(missing)] + [HELD_OUT_SHARE] * len(missing)
     parts = _partition(pool, _units(pool), np.arange(len(pool)), shares, seed)
     splits |= {name: pool.take(rows) for name, rows in zip(["train", *missing], parts, strict=True)}
-    logger.info(
+    log.info(
         "The data has no %s split, so %s were held out, %s (dataset.split_seed=%d)",
         " or ".join(missing),
         " and ".join(str(len(splits[name])) for name in missing) + " samples",
@@ -41,7 +41,7 @@ def complete_splits(dataset: MultimodalDataset, seed: int) -> MultimodalDataset:
         seed,
     )
     if "test" in missing and len(pool) < _SMALL_DATA:
-        logger.info("With so few samples, cross-validation is steadier: add -m dataset.fold=0,1,2,3,4")
+        log.info("With so few samples, cross-validation is steadier: add -m dataset.fold=0,1,2,3,4")
     return replace(dataset, splits={name: splits[name] for name in SPLITS})
 
 
@@ -54,15 +54,8 @@ def cross_validation_fold(dataset: MultimodalDataset, fold: int, folds: int, see
     test = _partition(pool, units, np.arange(len(pool)), [1 / folds] * folds, seed)[fold]
     rest = np.setdiff1d(np.arange(len(pool)), test)
     train, valid = _partition(pool, units, rest, [1 - HELD_OUT_SHARE, HELD_OUT_SHARE], [seed, fold + 1])
-    logger.info(
-        "Fold %d of 0 to %d, over all %d samples%s",
-        *(
-            fold,
-            folds - 1,
-            len(pool),
-            "" if UNSPLIT in dataset.splits else "; the data's own splits are set aside",
-        ),
-    )
+    remark = "" if UNSPLIT in dataset.splits else "; the data's own splits are set aside"
+    log.info("Fold %d of 0 to %d, over all %d samples%s", fold, folds - 1, len(pool), remark)
     parts = zip(SPLITS, (train, valid, test), strict=True)
     return replace(dataset, splits={name: pool.take(rows) for name, rows in parts})
 

@@ -52,11 +52,8 @@ class Study:
         with self._adding():
             trials = self.trials
             for trial in trials:
-                if (
-                    not trial.state.is_finished()
-                    and trial.number not in self.mine
-                    and self._claim(trial.number)
-                ):
+                runs_elsewhere = not trial.state.is_finished() and trial.number not in self.mine
+                if runs_elsewhere and self._claim(trial.number):
                     # Its owner may have finished it since the list was read.
                     if not self.trials[trial.number].state.is_finished():
                         return trial

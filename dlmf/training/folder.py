@@ -3,8 +3,9 @@
 import json
 import logging
 import statistics
+import sys
 from collections.abc import Iterator
-from contextlib import AbstractContextManager, contextmanager
+from contextlib import AbstractContextManager, contextmanager, suppress
 from dataclasses import dataclass
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
@@ -106,9 +107,21 @@ def writing_to(folder: Path, shared: bool = False) -> Iterator[None]:
         yield
 
 
+class _FolderLog(logging.FileHandler):
+    """The console has every line too, so one that a full disk refuses is worth no error of its own."""
+
+    def handleError(self, record: logging.LogRecord) -> None:
+        if not isinstance(sys.exception(), OSError):
+            super().handleError(record)
+
+    def close(self) -> None:
+        with suppress(OSError):
+            super().close()
+
+
 def logging_in(folder: Path) -> AbstractContextManager[None]:
     """Keep the log in the folder too."""
-    return logging_to(logging.FileHandler(folder / "run.log", encoding="utf-8"))
+    return logging_to(_FolderLog(folder / "run.log", encoding="utf-8"))
 
 
 def summarise(metrics: list[dict[str, Any]]) -> tuple[dict[str, Any], dict[str, Any]]:

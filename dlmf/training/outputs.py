@@ -1,4 +1,4 @@
-"""The tables and the plot of a run folder."""
+"""A run folder's list of groups, and its learning curve."""
 
 from pathlib import Path
 

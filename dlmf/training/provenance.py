@@ -15,17 +15,9 @@ def _git_commit() -> str | None:
     """The checkout's commit, with "-dirty" after uncommitted edits, or the one that pip installed."""
     try:
         if (CHECKOUT / ".git").exists():
-            command = [
-                "git",
-                "-C",
-                str(CHECKOUT),
-                "describe",
-                "--always",
-                "--dirty",
-                "--abbrev=40",
-                "--exclude=*",
-            ]
-            return subprocess.run(command, capture_output=True, text=True, check=True).stdout.strip()
+            command = ["git", "describe", "--always", "--dirty", "--abbrev=40", "--exclude=*"]
+            described = subprocess.run(command, cwd=CHECKOUT, capture_output=True, text=True, check=True)
+            return described.stdout.strip()
         origin = json.loads(metadata.distribution("dlmf").read_text("direct_url.json") or "{}")
         return origin.get("vcs_info", {}).get("commit_id")
     except (OSError, subprocess.CalledProcessError, metadata.PackageNotFoundError):

@@ -128,3 +128,14 @@ def test_ids_in_another_order_are_refused(decompose):
 def test_the_choice_of_problem_is_explained(decompose, arguments):
     with pytest.raises(SystemExit, match="demo, fluorescence"):
         decompose(*arguments)
+
+
+def test_other_results_are_never_overwritten(cli, small_file, tmp_path):
+    cli("train", f"dataset.path={small_file}", "trainer.max_epochs=1", "hydra.run.dir=trained")
+    for _ in range(2):
+        cli("decompose", "problem=demo", "starts=1", "hydra.run.dir=fitted")
+    for folder in ("trained", "fitted"):
+        before = (tmp_path / folder / "metrics.json").read_bytes()
+        with pytest.raises(SystemExit, match="holds the results of another command"):
+            cli("decompose", "problem=demo", "starts=2", f"hydra.run.dir={folder}")
+        assert (tmp_path / folder / "metrics.json").read_bytes() == before

@@ -54,7 +54,9 @@ def mirror(tmp_path):
             self.send_response(200)
             self.send_header("Content-Length", str(len(content)))
             self.end_headers()
-            self.wfile.write(content[: len(content) // 2] if fault == "cut" else content)
+            self.wfile.write(content[: len(content) * 3 // 4] if fault in ("cut", "stall") else content)
+            if fault == "stall":
+                self.rfile.read()  # Until the client has gone.
 
         def log_message(self, *arguments):
             pass

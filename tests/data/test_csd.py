@@ -1,5 +1,8 @@
 import csv
 import shutil
+import signal
+import subprocess
+import sys
 import tracemalloc
 from types import SimpleNamespace
 
@@ -164,6 +167,19 @@ def test_the_cache_is_used_until_a_source_or_setting_changes(write_folder, tmp_p
     assert read(folder, max_steps=1).features["audio"].shape[1] == 1
     assert len(runs) == 4
     assert {path.suffix for path in folder.iterdir()} == {".csd"}
+
+
+def test_a_killed_cache_write_is_not_trusted_and_leaves_nothing_behind(write_folder, tmp_path):
+    folder, prepared = write_folder({"v": one_video()}), tmp_path / "data/prepared"
+    code = (
+        "import h5py, signal; from dlmf.data.loading import load_dataset; "
+        "h5py.Group.__setitem__ = lambda group, *_: group.file.flush() or signal.raise_signal(9); "
+        f"load_dataset('custom', {str(folder)!r}, make_splits=False)"
+    )
+    assert subprocess.run([sys.executable, "-c", code]).returncode == -signal.SIGKILL
+    assert list(prepared.glob(".partial-*"))
+    assert read(folder).fingerprint == read(as_mmdataset({"v": one_video()})).fingerprint
+    assert not list(prepared.glob(".partial-*"))
 
 
 @pytest.mark.parametrize(("name", "width", "expected"), [("mosei", 7, [0]), ("pom", 18, [1, 2, 3])])

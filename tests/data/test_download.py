@@ -2,6 +2,7 @@ import os
 import re
 import subprocess
 import sys
+import time
 
 import pytest
 
@@ -95,6 +96,25 @@ def test_several_processes_share_one_download(downloader, mirror):
         with process:
             assert int(process.stdout.read()) == len(CONTENT)
     assert mirror.requests["x.h5"] == 1
+
+
+def test_a_killed_download_is_not_trusted_and_leaves_nothing_behind(downloader, mirror):
+    mirror.faults["x.h5"] = ["stall"]
+    code = f"from pathlib import PosixPath; from dlmf.data.download import *; {downloader!r}.fetch('x.h5')"
+    with subprocess.Popen([sys.executable, "-c", code]) as process:
+        while not any(path.stat().st_size for path in downloader.folder.glob(".partial-*")):
+            assert process.poll() is None
+            time.sleep(0.01)
+        process.kill()
+    assert not (downloader.folder / "x.h5").exists()
+    assert downloader.fetch("x.h5").read_bytes() == CONTENT
+    assert not list(downloader.folder.glob(".partial-*"))
+
+
+def test_a_folder_that_cannot_be_written_is_named(downloader):
+    downloader.folder.touch()
+    with pytest.raises(DlmfError, match=r"cannot save .*x\.h5.*dataset\.root"):
+        downloader.fetch("x.h5")
 
 
 def test_the_public_address_is_pinned_to_a_commit():

@@ -26,9 +26,9 @@ def test_states_and_gradients_are_those_of_each_sequence_alone(path, dtype, batc
         assert_close(*(torch.autograd.grad(y.square().sum(), leaves) for y in (states[mask], alone)))
 
 
-@given(st.lists(st.integers(0, 30), min_size=1, max_size=40))
-def test_sequences_that_share_a_row_keep_a_step_apart(lengths):
-    rows, columns, width = share_rows(lengths)
+@given(st.lists(st.integers(0, 30), min_size=1, max_size=40), st.floats(1, 3))
+def test_sequences_that_share_a_row_keep_a_step_apart(lengths, stretch):
+    rows, columns, width = share_rows(lengths, stretch)
     cells = [
         (row, column + step)
         for row, column, length in zip(rows, columns, lengths, strict=True)

@@ -135,3 +135,9 @@ for step in range(121):
 """
     early, late = map(int, subprocess.check_output([sys.executable, "-c", code]).split())
     assert late - early < 100e6
+
+
+def test_training_goes_on_where_the_cache_cannot_be_written(train, tmp_path, caplog):
+    (tmp_path / "prepared").touch()
+    assert train().finished
+    assert "was not cached" in caplog.text

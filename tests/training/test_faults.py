@@ -9,6 +9,8 @@ from pathlib import Path
 import pytest
 
 import dlmf
+from dlmf.data.hdf5 import write_hdf5
+from dlmf.data.loading import load_dataset
 from dlmf.training import lightning
 
 resource = pytest.importorskip("resource")
@@ -67,3 +69,22 @@ def test_runs_started_in_the_same_second_get_their_own_folders(small_arrays, tmp
         for run in runs:
             getattr(run, act)()
     assert len(list(tmp_path.glob("outputs/train/*/metrics.json"))) == 2
+
+
+def test_a_log_that_the_disk_refuses_prints_no_traceback(small_arrays, tmp_path, capsys):
+    (tmp_path / "run.log").symlink_to("/dev/full")
+    assert dlmf.train(small_arrays, folder=tmp_path, **SETTINGS).finished
+    assert "Traceback" not in capsys.readouterr().err
+
+
+@pytest.mark.parametrize("room", [500, 5_000, 15_000])
+def test_an_arrays_file_that_the_disk_refuses_leaves_the_old_one(small_arrays, tmp_path, room):
+    def write_with_little_room():
+        signal.signal(signal.SIGXFSZ, signal.SIG_IGN)
+        resource.setrlimit(resource.RLIMIT_FSIZE, (room, room))
+        with pytest.raises(OSError, match=r"mine\.h5"):
+            write_hdf5(load_dataset("custom", small_arrays), tmp_path / "mine.h5")
+
+    (tmp_path / "mine.h5").write_bytes(b"old")
+    assert exit_code_of(write_with_little_room) == 0
+    assert [path.read_bytes() for path in tmp_path.iterdir()] == [b"old"]

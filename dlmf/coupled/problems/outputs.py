@@ -21,12 +21,12 @@ PLOT_STYLE: dict[Any, Any] = {"text.parse_math": False, "axes.spines.top": False
 
 def write_outputs(folder: Path, problem: Problem, fit: CoupledFit, selection: Selection | None) -> None:
     _write_factors(folder / "factors.npz", problem, fit)
-    write_json(folder / "metrics.json", _metrics(fit, selection))
     with matplotlib.rc_context(PLOT_STYLE):
         save_figure(plot_factors(problem, fit), folder / "factors.png")
         save_figure(_plot_objective(fit), folder / "objective.png")
         if selection is not None:
             save_figure(_plot_selection(selection), folder / "selection.png")
+    write_json(folder / "metrics.json", _metrics(fit, selection))
 
 
 def save_figure(figure: Figure, path: Path, dpi: int = 110) -> None:
