@@ -4,7 +4,7 @@ import os
 import sys
 from importlib import import_module
 from pathlib import Path
-from typing import Any
+from typing import Any, NoReturn
 from urllib.parse import unquote
 
 import hydra
@@ -67,6 +67,14 @@ def _known_settings(command: str, overrides: list[str]) -> list[str]:
         return groups
 
 
+def _fail(error: Exception) -> NoReturn:
+    if isinstance(error, BrokenPipeError):
+        # The reader has left, as `head` does. Python would complain again when it flushes at exit.
+        os.dup2(os.open(os.devnull, os.O_WRONLY), sys.stdout.fileno())
+        sys.exit(1)
+    sys.exit(f"error: {error}")
+
+
 def launch(command: str, overrides: list[str]) -> None:
     def job(config: DictConfig) -> None:
         # As under `python train.py`, a model's file in the working folder can be imported.
@@ -78,7 +86,7 @@ def launch(command: str, overrides: list[str]) -> None:
             # A multirun goes on to its other jobs, and Hydra names the one that failed at the end.
             if HydraConfig.get().mode == RunMode.MULTIRUN:
                 raise
-            sys.exit(f"error: {error}")
+            _fail(error)
 
     # Without this variable Hydra prints its own report instead of raising.
     os.environ["HYDRA_FULL_ERROR"] = "1"
@@ -91,7 +99,7 @@ def launch(command: str, overrides: list[str]) -> None:
     except (HydraException, OmegaConfBaseException) as error:
         sys.exit(f"error: {describe_config_error(error, lambda: _known_settings(command, overrides))}")
     except (DlmfError, OSError) as error:
-        sys.exit(f"error: {error}")
+        _fail(error)
     except KeyboardInterrupt:
         print("Interrupted.", file=sys.stderr)
         sys.exit(130)

@@ -13,6 +13,7 @@ from typing import Any
 import yaml
 
 from dlmf.config import flatten
+from dlmf.data.naming import some
 from dlmf.errors import DlmfError
 from dlmf.report.published import MODEL_NAMES
 from dlmf.training.folder import Run, read_record, summarise
@@ -108,20 +109,19 @@ def _deciding_settings(config: dict[str, Any]) -> dict[str, Any]:
     return flatten({"model": model, "trainer": trainer, "text_encoder": text_encoder})
 
 
-def _pool(pooled: dict[str, Result], run: Run, search: Path | None = None, trials: int | None = None) -> None:
+def _pool(pooled: dict[str, Result], run: Run, search: Path | None = None, trials: int | None = None) -> bool:
+    """Add the run to its result, unless that has its seed: a repeat would shrink the spread."""
     with reading(run.folder):
         config, record = run.config, run.record
         result = Result(_deciding_settings(config), config["dataset"], record, search, trials)
         key = repr([record["data"]["hash"], record["task"]["name"], search, sorted(result.settings.items())])
-        # A repeat is no new evidence, and would shrink the spread.
-        first = pooled.setdefault(key, result).runs.setdefault(record["seed"], run)
-    if first is not run:
-        log.warning("%s repeats %s, with the same seed, and is left out", run.folder, first.folder)
+        return pooled.setdefault(key, result).runs.setdefault(record["seed"], run) is run
 
 
 def find_results(roots: Iterable[Path]) -> Found:
     found, seen = Found(), set[Path]()
     pooled: dict[str, Result] = {}
+    repeats = []
     for folder, files in (entry for root in roots for entry in _walk(root, seen)):
         found.costs |= {name: folder / name for name in COST_FILES if name in files}
         if {"run.json", "sweep.json"} & set(files) and not Run(folder).finished:
@@ -131,8 +131,12 @@ def find_results(roots: Iterable[Path]) -> Found:
                 record = read_record(folder / "sweep.json")
                 for seed in record["final_seeds"]:
                     _pool(pooled, Run(folder / "final" / f"seed_{seed}"), folder, int(record["trials"]))
-        elif "run.json" in files:
-            _pool(pooled, Run(folder))
+        elif "run.json" in files and not _pool(pooled, Run(folder)):
+            repeats.append(str(folder))
+    if repeats:
+        log.warning(
+            "Left out %d run(s) that repeat another's settings and seed: %s", len(repeats), some(repeats)
+        )
     found.results = list(pooled.values())
     return found
 
