@@ -19,7 +19,7 @@ from dlmf.training.settings import TrainerSettings, choose_device
 from dlmf.training.workshop import Workshop
 
 # Typical of MOSI and POM: the epochs before the best one, and those of a trial where most are pruned.
-EPOCHS_TO_BEST, EPOCHS_PER_PRUNED_TRIAL = 20, 15
+EPOCHS_TO_BEST, EPOCHS_PER_PRUNED_TRIAL = 20, 11
 SECONDS_PER_RUN_FOLDER = 0.5
 SAMPLED_SETTINGS, TIMED_STEPS = 4, 2
 

@@ -52,7 +52,7 @@ class ShufflingPool:
 
 def search(storage, pool, seed=1, trials=50):
     optuna.logging.set_verbosity(optuna.logging.ERROR)
-    settings = SearchSettings(**compose("sweep", [])["search"])
+    settings = SearchSettings(**compose("sweep", ["search.first_rung=4", "search.reduction=3"])["search"])
     study = Study(storage, "test", {}, pool.capacity)
     run_trials({}, trials, study, Planner(SPACE, settings, seed, study.concurrency), pool, lambda trial: None)
     return [(trial.state.name, trial.value, trial.params, trial.user_attrs) for trial in study.trials]
