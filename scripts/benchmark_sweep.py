@@ -63,11 +63,13 @@ def stock_seconds(dataset: MultimodalDataset, sweep: Sweep) -> float:
 
 def speed(dataset: MultimodalDataset, scratch: Path, options: argparse.Namespace) -> None:
     print("| Sweep | Trials | Pruned | dlmf (s) | Stock Lightning (s) | Ratio |\n|---|--:|--:|--:|--:|--:|")
-    cases = [
-        ("Random, no pruning", UNPRUNED, options.unpruned or options.trials),
+    unpruned = options.trials if options.unpruned is None else options.unpruned
+    for name, overrides, trials in [
+        ("Random, no pruning", UNPRUNED, unpruned),
         ("Defaults", [], options.trials),
-    ]
-    for name, overrides, trials in cases:
+    ]:
+        if not trials:
+            continue
         sweep, seconds = timed_sweep(dataset, scratch / name, [f"search.trials={trials}", *overrides])
         stock, pruned = stock_seconds(dataset, sweep), (sweep.trials.state == "PRUNED").sum()
         print(
@@ -133,7 +135,7 @@ def main() -> None:
     parser.add_argument("mosi_file")
     parser.add_argument("overrides", nargs="*", help="settings for the sweeps of `pruning` and `memory`")
     parser.add_argument("--trials", type=int, default=2000)
-    parser.add_argument("--unpruned", type=int, help="trials of the unpruned sweep of `speed`")
+    parser.add_argument("--unpruned", type=int, help="trials of the unpruned sweep of `speed`; 0 skips it")
     parser.add_argument("--seeds", type=int, default=5)
     options = parser.parse_args()
     with tempfile.TemporaryDirectory() as scratch:
