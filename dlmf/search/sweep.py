@@ -119,7 +119,7 @@ def run_sweep(
         if sum(trial.state.is_finished() for trial in study.trials) < max(settings.trials, len(study.trials)):
             data.log_summary()
             log.info(
-                "Searching %d settings, %d trials at once, in %s", len(space), pool.capacity, sweep.folder
+                "Searching in %s. Settings: %d; trials at once: %d", sweep.folder, len(space), pool.capacity
             )
             planner = Planner(space, settings, config["seed"], study.concurrency)
             with _trial_logger(config, sweep.folder) as log_trial:
