@@ -30,6 +30,12 @@ def share_rows(lengths: list[int], stretch: float = 1) -> tuple[list[int], list[
     return rows, columns, max(1, max(free)[0] - 1)
 
 
+def stretch_for(lengths: list[int]) -> float:
+    """Longer rows need short sequences to fill them, which a full batch with little padding lacks."""
+    nearly_unpadded = len(lengths) > 8 and sum(lengths) > 0.9 * len(lengths) * max(lengths)
+    return 1 if nearly_unpadded else STRETCH
+
+
 class MaskedLSTM(nn.Module):
     """From (batch, steps, dim) to the hidden state at each real step, (batch, steps, hidden).
 
@@ -74,7 +80,8 @@ class MaskedLSTM(nn.Module):
         Packed sequences would miss the fused CPU kernel and be slower than padding. So several sequences
         share a row, and between them an extra input shuts the input and forget gates, zeroing the state.
         """
-        rows, columns, length = share_rows(mask.sum(1).tolist(), STRETCH)
+        lengths = mask.sum(1).tolist()
+        rows, columns, length = share_rows(lengths, stretch_for(lengths))
         row_count, dim, hidden = max(rows) + 1, self.lstm.input_size, self.lstm.hidden_size
         column = torch.tensor(columns).unsqueeze(1) + mask.cumsum(1) - 1
         cells = (column * row_count + torch.tensor(rows).unsqueeze(1)).mul_(mask).flatten()

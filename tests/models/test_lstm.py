@@ -4,7 +4,7 @@ from hypothesis import given
 from hypothesis import strategies as st
 from torch.testing import assert_close
 
-from dlmf.models.lstm import MaskedLSTM, share_rows
+from dlmf.models.lstm import MaskedLSTM, share_rows, stretch_for
 
 
 @pytest.mark.parametrize("path", ["in_shared_rows", "in_fixed_shape"])
@@ -36,3 +36,9 @@ def test_sequences_that_share_a_row_keep_a_step_apart(lengths, stretch):
     ]
     assert len(set(cells)) == len(cells)
     assert all(column <= width for _, column in cells)
+
+
+@given(st.integers(9, 200), st.integers(1, 500))
+def test_unpadded_sequences_take_no_more_cells_than_their_steps(count, length):
+    rows, _, width = share_rows([length] * count, stretch_for([length] * count))
+    assert (max(rows) + 1) * width == count * length

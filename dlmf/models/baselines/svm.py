@@ -110,7 +110,7 @@ class SVM(DirectModel):
         else:
             coefficients, intercepts = samples.fit(SVR(C=self.cost, epsilon=self.epsilon), labels)
         support = coefficients.any(1)
-        self.support_vectors = points[support].to(self.gamma)
+        self.support_vectors = self.gamma.new_tensor(points.numpy()[support])
         self.coefficients = self.gamma.new_tensor(coefficients[support])
         self.intercepts = self.gamma.new_tensor(intercepts)
         self.gamma = self.gamma.new_tensor(gamma)
