@@ -16,9 +16,7 @@ from dlmf.search.runs import train_on
 from dlmf.search.scheduler import best_trial, trial_config
 from dlmf.search.settings import SearchSettings
 from dlmf.search.space import Space
-from dlmf.training.folder import (
-    summarise,
-)
+from dlmf.training.folder import summarise
 
 log = logging.getLogger(__name__)
 

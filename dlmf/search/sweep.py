@@ -28,12 +28,7 @@ from dlmf.search.scheduler import describe_progress, run_trials
 from dlmf.search.settings import SearchSettings
 from dlmf.search.space import Space, describe_space, grid_size, search_space
 from dlmf.search.study import Study, journal_storage, shared_study
-from dlmf.training.folder import (
-    RUN_FOLDER_VERSION,
-    logging_in,
-    require_same,
-    writing_to,
-)
+from dlmf.training.folder import RUN_FOLDER_VERSION, logging_in, require_same, writing_to
 from dlmf.training.lanes import Lane
 from dlmf.training.learner import Learner, reproducible_torch
 from dlmf.training.loggers import wandb_run
