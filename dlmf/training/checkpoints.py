@@ -3,7 +3,7 @@
 import io
 import pickle
 from pathlib import Path
-from typing import Any
+from typing import Any, NoReturn
 
 import torch
 
@@ -11,6 +11,17 @@ from dlmf.errors import DlmfError
 from dlmf.files import atomic_path
 
 CHECKPOINT_VERSION = 1
+
+
+class _Content(dict[str, Any]):
+    """A checkpoint's entries. Asking for one that it lacks is an error that names the file."""
+
+    def __init__(self, path: Path, entries: dict[str, Any]) -> None:
+        super().__init__(entries)
+        self.path = path
+
+    def __missing__(self, key: str) -> NoReturn:
+        raise DlmfError(f"{self.path} is incomplete: it lacks the entry {key!r}")
 
 
 def save_checkpoint(path: Path, kind: str, content: dict[str, Any]) -> None:
@@ -30,6 +41,7 @@ def load_checkpoint(path: Path, kind: str) -> dict[str, Any]:
         raise DlmfError(f"{path} is damaged, or holds more than tensors and plain values") from None
     if not isinstance(content, dict) or content.get("kind") != kind:
         raise DlmfError(f"{path} is not a dlmf checkpoint of a {kind}")
+    content = _Content(path, content)
     if content["version"] > CHECKPOINT_VERSION:
         raise DlmfError(f"{path} has format version {content['version']}; upgrade dlmf to open it")
     return content
