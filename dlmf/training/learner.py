@@ -84,12 +84,12 @@ class Learner:
         self._valid_outputs = accelerate(self._plain_valid_outputs)
 
     def _plain_step(self, units: Tensor) -> None:
-        is_direct = isinstance(self.model, DirectModel)
-        inputs, targets = self.train_set.whole() if is_direct else self.train_set.take(units)
+        direct = self.model if isinstance(self.model, DirectModel) else None
+        inputs, targets = self.train_set.take(units) if direct is None else self.train_set.whole()
         if self.modality_dropout:
             inputs = drop_modalities(inputs, self.modality_dropout)
-        if isinstance(self.model, DirectModel):
-            self.model.fit(*inputs, targets, isinstance(self.data.task, Classification))
+        if direct is not None:
+            direct.fit(*inputs, targets, isinstance(self.data.task, Classification))
         prediction, auxiliary_loss = self.model(*inputs)
         if prediction.shape != (*targets.shape[:-1], self.data.task.out_dim):
             raise DlmfError(
