@@ -9,20 +9,15 @@ from typing import TYPE_CHECKING, Any
 
 import numpy as np
 
-from dlmf.config import (
-    GROUPS_FROM_FILES,
-    build_training_dataset,
-    compose,
-    flatten,
-    no_such_setting,
-    with_settings,
-)
+from dlmf.build import build_training_dataset
+from dlmf.config.composing import GROUPS_FROM_FILES, compose
+from dlmf.config.values import flatten, with_settings
 from dlmf.console import ConsoleHandler, logging_to
 from dlmf.data.dataset import MultimodalDataset
 from dlmf.data.loading import DATASETS
-from dlmf.errors import DlmfError
+from dlmf.errors import DlmfError, no_such_setting
 from dlmf.fusion import Fusion
-from dlmf.training.folder import Run
+from dlmf.runs.folders import Run
 from dlmf.training.run import train_run
 
 if TYPE_CHECKING:

@@ -1,5 +1,7 @@
 """The errors that users are meant to read."""
 
+import difflib
+from collections.abc import Iterable
 from importlib.util import find_spec
 from numbers import Integral
 
@@ -24,3 +26,10 @@ def require_extra(extra: str, *packages: str) -> None:
     for package in packages:
         if find_spec(package) is None:
             raise DlmfError(f"{package} is not installed; run: pip install 'dlmf[{extra}]'")
+
+
+def no_such_setting(name: str, known: Iterable[str]) -> str:
+    known = list(known)
+    close = [key for key in known if key.rpartition(".")[2] == name.rpartition(".")[2]]
+    close = close or difflib.get_close_matches(name, known, n=1)
+    return f"no setting {name!r}" + (f"; did you mean {' or '.join(close)}?" if close else "")

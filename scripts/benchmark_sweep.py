@@ -21,7 +21,8 @@ import psutil
 import torch
 from stock_lightning import mosi_sized, stock_epoch_seconds
 
-from dlmf.config import compose, with_settings
+from dlmf.config.composing import compose
+from dlmf.config.values import with_settings
 from dlmf.data.dataset import MultimodalDataset
 from dlmf.search import Sweep
 

@@ -14,7 +14,9 @@ from sklearn.pipeline import make_pipeline
 from sklearn.preprocessing import StandardScaler
 
 import dlmf
-from dlmf.config import build_training_dataset, compose, with_settings
+from dlmf.build import build_training_dataset
+from dlmf.config.composing import compose
+from dlmf.config.values import with_settings
 from dlmf.tasks import fit_task
 
 MODELS: dict[str, dict[str, Any]] = {

@@ -19,7 +19,8 @@ import torch
 from stock_lightning import mosi_sized, stock_epoch_seconds
 
 import dlmf
-from dlmf.config import compose, with_settings
+from dlmf.config.composing import compose
+from dlmf.config.values import with_settings
 from dlmf.data.dataset import MultimodalDataset
 from dlmf.fusion import DualLMF
 from dlmf.training.run import train_run

@@ -13,7 +13,7 @@ from matplotlib.figure import Figure
 from numpy.typing import NDArray
 from scipy.optimize import linear_sum_assignment
 
-from dlmf.config import CONFIG_FOLDER
+from dlmf.config.values import CONFIG_FOLDER
 from dlmf.coupled import coupled_cp
 from dlmf.coupled.problems.loading import load_problem
 from dlmf.coupled.problems.outputs import PLOT_STYLE, plot_factors, save_figure

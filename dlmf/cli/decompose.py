@@ -7,7 +7,7 @@ from hydra.core.hydra_config import HydraConfig
 from omegaconf import DictConfig, OmegaConf
 
 from dlmf.cli.launch import run_folder
-from dlmf.config import CONFIG_FOLDER, to_plain
+from dlmf.config.values import CONFIG_FOLDER, to_plain
 from dlmf.console import progress_bar, results
 from dlmf.coupled.problems.loading import load_problem
 from dlmf.coupled.problems.modalities import modalities_problem
@@ -65,7 +65,7 @@ def _load(name: str | None, config: DictConfig) -> Problem:
     if (name is None) == (config.get("dataset") is None):
         raise DlmfError(f"give either dataset=NAME or problem=, which is {choices}")
     if name is None:
-        from dlmf.config import build_dataset
+        from dlmf.build import build_dataset
 
         splits = [config.splits] if isinstance(config.splits, str) else list(config.splits or ())
         return modalities_problem(

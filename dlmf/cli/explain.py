@@ -4,7 +4,7 @@ from omegaconf import DictConfig
 
 from dlmf.cli.launch import run_folder
 from dlmf.cli.predict import open_data, open_model
-from dlmf.config import to_plain
+from dlmf.config.values import to_plain
 from dlmf.console import results
 from dlmf.errors import DlmfError
 from dlmf.inference.explanation_files import write_explanations

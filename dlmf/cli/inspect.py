@@ -2,8 +2,8 @@
 
 from omegaconf import DictConfig
 
+from dlmf.build import build_dataset
 from dlmf.cli.launch import run_folder
-from dlmf.config import build_dataset
 from dlmf.console import results
 from dlmf.data.summary import plot_steps, summary_tables
 

@@ -17,7 +17,8 @@ from hydra.types import RunMode
 from omegaconf import DictConfig
 from omegaconf.errors import OmegaConfBaseException
 
-from dlmf.config import CONFIG_FOLDER, adopt_files, compose, describe_config_error, flatten
+from dlmf.config.composing import adopt_files, compose, describe_config_error
+from dlmf.config.values import CONFIG_FOLDER, flatten
 from dlmf.console import ConsoleHandler, logging_to
 from dlmf.errors import DlmfError
 from dlmf.passwords import SECRET

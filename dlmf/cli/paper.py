@@ -5,12 +5,12 @@ from omegaconf import DictConfig
 
 from dlmf.cli.launch import run_folder
 from dlmf.cli.report import publish
-from dlmf.config import to_plain
+from dlmf.config.values import to_plain
 from dlmf.errors import DlmfError
 from dlmf.paper.plan import Plan
 from dlmf.paper.reproduce import plan_jobs, reproduce
 from dlmf.report.outline import outline
-from dlmf.training.folder import writing_to
+from dlmf.runs.folders import writing_to
 from dlmf.training.settings import HARDWARE_SETTINGS
 
 

@@ -7,15 +7,16 @@ from typing import Any
 import numpy as np
 from omegaconf import DictConfig
 
+from dlmf.build import build_dataset
 from dlmf.cli.launch import run_folder
 from dlmf.cli.summary import print_metrics
-from dlmf.config import build_dataset, to_plain
+from dlmf.config.values import to_plain
 from dlmf.console import results
 from dlmf.data.dataset import Split
 from dlmf.errors import DlmfError
 from dlmf.inference.reading import read_splits
 from dlmf.inference.trained import TrainedModel, load
-from dlmf.training.predictions import prediction_columns, write_tables
+from dlmf.runs.predictions import prediction_columns, write_tables
 
 
 def open_model(config: DictConfig) -> TrainedModel:

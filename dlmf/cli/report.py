@@ -9,7 +9,7 @@ from rich import box
 from rich.table import Table as ConsoleTable
 
 from dlmf.cli.launch import run_folder
-from dlmf.config import to_plain
+from dlmf.config.values import to_plain
 from dlmf.console import results
 from dlmf.report.document import ABSENT, Section, Table, one_line
 from dlmf.report.outline import outline

@@ -7,9 +7,9 @@ from typing import Any
 from rich import box
 from rich.table import Table
 
-from dlmf.config import flatten
+from dlmf.config.values import flatten
 from dlmf.console import results
-from dlmf.training.folder import Run, summarise
+from dlmf.runs.folders import Run, summarise
 
 
 def _cell(metric: str, value: float | None, spread: float | None) -> str:

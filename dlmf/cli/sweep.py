@@ -3,9 +3,10 @@
 from hydra.core.hydra_config import HydraConfig
 from omegaconf import DictConfig
 
+from dlmf.build import build_training_dataset
 from dlmf.cli.launch import run_folder
 from dlmf.cli.summary import print_metrics
-from dlmf.config import build_training_dataset, to_plain
+from dlmf.config.values import to_plain
 from dlmf.console import results
 from dlmf.search import run_sweep
 

@@ -4,9 +4,10 @@ from pathlib import Path
 
 from omegaconf import DictConfig
 
+from dlmf.build import build_training_dataset
 from dlmf.cli.launch import run_folder
 from dlmf.cli.summary import print_comparison, print_run
-from dlmf.config import build_training_dataset, to_plain
+from dlmf.config.values import to_plain
 from dlmf.training.run import train_run
 
 

@@ -13,13 +13,10 @@ from hydra.errors import HydraException, MissingConfigException
 from omegaconf import OmegaConf
 from omegaconf.errors import OmegaConfBaseException
 
-from dlmf.config.values import no_such_setting, to_plain
-from dlmf.errors import DlmfError
+from dlmf.config.values import CONFIG_FOLDER, to_plain
+from dlmf.errors import DlmfError, no_such_setting
 from dlmf.passwords import without_secrets
 
-# A wheel holds conf/ inside the package; a checkout holds it beside.
-_PACKAGE = Path(__file__).parents[1]
-CONFIG_FOLDER = _PACKAGE / "conf" if (_PACKAGE / "conf").is_dir() else _PACKAGE.parent / "conf"
 GROUPS_FROM_FILES = ("model", "dataset", "text_encoder", "trainer", "logger", "search", "experiment")
 
 

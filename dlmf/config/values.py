@@ -1,7 +1,6 @@
 """Settings as plain nested dicts."""
 
-import difflib
-from collections.abc import Iterable, Mapping
+from collections.abc import Mapping
 from pathlib import Path
 from typing import Any
 
@@ -9,6 +8,10 @@ from omegaconf import DictConfig, OmegaConf
 
 from dlmf.files import write_text
 from dlmf.passwords import without_secrets
+
+# A wheel holds conf/ inside the package; a checkout holds it beside.
+_PACKAGE = Path(__file__).parents[1]
+CONFIG_FOLDER = _PACKAGE / "conf" if (_PACKAGE / "conf").is_dir() else _PACKAGE.parent / "conf"
 
 
 def flatten(config: Mapping[str, Any], prefix: str = "") -> dict[str, Any]:
@@ -38,10 +41,3 @@ def with_settings(config: dict[str, Any], settings: Mapping[str, Any]) -> dict[s
 def write_config(path: Path, config: dict[str, Any]) -> None:
     """Save settings in the form that `experiment=PATH` reads."""
     write_text(path, OmegaConf.to_yaml(without_secrets(config)))
-
-
-def no_such_setting(name: str, known: Iterable[str]) -> str:
-    known = list(known)
-    close = [key for key in known if key.rpartition(".")[2] == name.rpartition(".")[2]]
-    close = close or difflib.get_close_matches(name, known, n=1)
-    return f"no setting {name!r}" + (f"; did you mean {' or '.join(close)}?" if close else "")

@@ -6,10 +6,10 @@ from typing import Any
 
 from dlmf.data.dataset import MultimodalDataset
 from dlmf.errors import DlmfError
-from dlmf.training.folder import Run
+from dlmf.runs.folders import Run
+from dlmf.runs.predictions import write_predictions
+from dlmf.runs.predictor import Predictor
 from dlmf.training.learner import reproducible_torch
-from dlmf.training.predictions import write_predictions
-from dlmf.training.predictor import Predictor
 from dlmf.training.run import EVALUATED_SPLITS
 
 

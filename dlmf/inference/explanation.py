@@ -12,11 +12,11 @@ from dlmf.data.dataset import Split
 from dlmf.data.naming import some
 from dlmf.errors import DlmfError, require_positive_integers
 from dlmf.models import FusionNetwork
+from dlmf.models.tuned_text import TunedTextModel
+from dlmf.pretrained.settings import TEXT
+from dlmf.runs.predictions import readable_values
+from dlmf.runs.predictor import Predictor
 from dlmf.tasks import Classification
-from dlmf.text.settings import TEXT
-from dlmf.text.tuning import TunedTextModel
-from dlmf.training.predictions import readable_values
-from dlmf.training.predictor import Predictor
 
 if TYPE_CHECKING:
     from matplotlib.figure import Figure

@@ -18,11 +18,11 @@ from dlmf.data.dataset import Split
 from dlmf.errors import DlmfError, require_extra
 from dlmf.files import atomic_path
 from dlmf.inference.onnx_lstm import OPSET, OnnxLSTM
+from dlmf.pretrained.settings import TEXT
+from dlmf.pretrained.text import PretrainedEncoder
+from dlmf.runs.predictions import readable_values
+from dlmf.runs.predictor import Predictor
 from dlmf.tasks import Classification
-from dlmf.text.pretrained import PretrainedEncoder
-from dlmf.text.settings import TEXT
-from dlmf.training.predictions import readable_values
-from dlmf.training.predictor import Predictor
 
 EXPORT_VERSION = 1
 TOLERANCE = 1e-4

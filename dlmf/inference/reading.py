@@ -11,10 +11,10 @@ from dlmf.data.dataset import MultimodalDataset, Split
 from dlmf.data.loading import as_names
 from dlmf.data.naming import choose_modalities, default_label_names, modality_name, split_name
 from dlmf.errors import DlmfError
+from dlmf.pretrained.settings import TEXT
+from dlmf.pretrained.text_features import load_for_encoder, transcripts_of
+from dlmf.runs.predictor import Predictor
 from dlmf.tasks import Classification, Task
-from dlmf.text.features import load_for_encoder, transcripts_of
-from dlmf.text.settings import TEXT
-from dlmf.training.predictor import Predictor
 
 log = logging.getLogger(__name__)
 

@@ -8,14 +8,15 @@ from typing import Any
 
 import numpy as np
 
-from dlmf.config import build_training_dataset, with_settings
+from dlmf.build import build_training_dataset
+from dlmf.config.values import with_settings
 from dlmf.data.dataset import MultimodalDataset, Split
 from dlmf.data.standardise import FeatureScaler
 from dlmf.errors import DlmfError
 from dlmf.files import write_csv
-from dlmf.training.folder import Run
+from dlmf.runs.folders import Run
+from dlmf.runs.predictor import Predictor
 from dlmf.training.learner import reproducible_torch
-from dlmf.training.predictor import Predictor
 from dlmf.training.settings import choose_device
 
 COLUMNS = ("perturbation", "level", "metric", "value")

@@ -9,20 +9,19 @@ from typing import TYPE_CHECKING, Any
 
 import numpy as np
 
-from dlmf.config import no_such_setting
 from dlmf.data.batches import FILLER, MAX_EVALUATION_SAMPLES, in_row_order, unit_table
 from dlmf.data.dataset import Split
 from dlmf.data.loading import DATASETS, load_dataset
-from dlmf.errors import DlmfError, require_positive_integers
+from dlmf.errors import DlmfError, no_such_setting, require_positive_integers
 from dlmf.inference.ensemble import combine
 from dlmf.inference.explanation import Explanation, choose_rows, explain_sample, words_of
 from dlmf.inference.reading import read_splits
-from dlmf.text.features import token_features, transcripts_of, with_text
-from dlmf.text.pretrained import PretrainedEncoder
-from dlmf.text.settings import TEXT
+from dlmf.pretrained.settings import TEXT
+from dlmf.pretrained.text import PretrainedEncoder
+from dlmf.pretrained.text_features import token_features, transcripts_of, with_text
+from dlmf.runs.predictions import prediction_columns
+from dlmf.runs.predictor import Predictor
 from dlmf.training.learner import reproducible_torch
-from dlmf.training.predictions import prediction_columns
-from dlmf.training.predictor import Predictor
 from dlmf.training.settings import choose_device
 
 if TYPE_CHECKING:

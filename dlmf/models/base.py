@@ -2,11 +2,9 @@
 
 from abc import ABC, abstractmethod
 from collections.abc import Mapping
-from typing import Any, Literal, NamedTuple, TypeVar
+from typing import Any, Literal, NamedTuple
 
 from torch import Tensor, nn
-
-T = TypeVar("T")
 
 
 class Output(NamedTuple):
@@ -62,10 +60,3 @@ class DirectModel(Model):
     def bytes_to_fit(self, samples: int) -> int:
         """Any large amount of memory that `fit` takes, so that a sweep runs no more at once than fit."""
         return 0
-
-
-def for_modality(setting: T | Mapping[str, T], modality: str) -> T:
-    """A setting is one value for all, or a value per modality with `other` for those it does not name."""
-    if isinstance(setting, Mapping):
-        return setting[modality if modality in setting else "other"]
-    return setting

@@ -5,8 +5,9 @@ from collections.abc import Callable, Mapping
 from torch import Tensor, nn
 
 from dlmf.fusion import Fusion
-from dlmf.models.base import Model, Output, for_modality
-from dlmf.models.encoders import make_encoder
+from dlmf.models.base import Model, Output
+from dlmf.modules.encoders import make_encoder
+from dlmf.modules.parts import for_modality
 
 
 class FusionNetwork(Model):

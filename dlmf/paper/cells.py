@@ -9,7 +9,7 @@ from pathlib import Path
 from typing import Any
 
 from dlmf.files import write_json
-from dlmf.training.folder import RUN_FOLDER_VERSION, read_record
+from dlmf.runs.folders import RUN_FOLDER_VERSION, read_record
 
 log = logging.getLogger(__name__)
 

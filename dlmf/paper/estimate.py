@@ -8,7 +8,7 @@ from typing import Any
 import numpy as np
 from optuna.distributions import CategoricalDistribution
 
-from dlmf.config import with_settings
+from dlmf.config.values import with_settings
 from dlmf.errors import DlmfError
 from dlmf.paper.plan import Job, Plan
 from dlmf.search.hardware import plan_workers

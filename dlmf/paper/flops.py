@@ -7,7 +7,7 @@ import torch
 from torch import Tensor
 from torch.utils._python_dispatch import TorchDispatchMode
 
-from dlmf.config import model_factory
+from dlmf.build import model_factory
 from dlmf.paper.plan import FUSIONS, paper_sized
 
 STEPS, WIDTH = 20, 32

@@ -6,7 +6,9 @@ from itertools import product
 from pathlib import Path
 from typing import Any
 
-from dlmf.config import compose, from_section, with_settings
+from dlmf.build import from_section
+from dlmf.config.composing import compose
+from dlmf.config.values import with_settings
 from dlmf.data.dataset import MultimodalDataset
 from dlmf.errors import DlmfError, require_positive_integers
 from dlmf.paper.cells import Cell

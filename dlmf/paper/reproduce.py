@@ -16,8 +16,8 @@ from dlmf.paper.cells import Cell
 from dlmf.paper.estimate import describe_duration, estimate_seconds
 from dlmf.paper.plan import FUSIONS, Job, Plan, jobs_for, paper_sized
 from dlmf.paper.sources import load, locate_data
+from dlmf.runs.folders import RUN_FOLDER_VERSION
 from dlmf.search import run_sweep, train_many
-from dlmf.training.folder import RUN_FOLDER_VERSION
 
 log = logging.getLogger(__name__)
 

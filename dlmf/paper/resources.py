@@ -12,7 +12,7 @@ import numpy as np
 import torch
 from torch.profiler import ProfilerActivity, profile
 
-from dlmf.config import model_factory
+from dlmf.build import model_factory
 from dlmf.data.dataset import SPLITS, MultimodalDataset, Split
 from dlmf.paper.flops import STEPS
 from dlmf.paper.plan import FUSIONS, paper_sized

@@ -6,7 +6,8 @@ from collections.abc import Sequence
 from pathlib import Path
 from typing import Any
 
-from dlmf.config import build_dataset, compose
+from dlmf.build import build_dataset
+from dlmf.config.composing import compose
 from dlmf.data.dataset import MultimodalDataset
 from dlmf.data.published import PUBLISHED_DATASETS
 from dlmf.errors import DlmfError

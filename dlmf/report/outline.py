@@ -15,7 +15,7 @@ from dlmf.report.sections.robustness import FILE, robustness_blocks
 from dlmf.report.sections.scores import score_blocks
 from dlmf.report.sections.verdicts import comparison_table, verdict_blocks
 from dlmf.report.study import Study, gather_studies
-from dlmf.training.folder import read_record
+from dlmf.runs.folders import read_record
 
 log = logging.getLogger(__name__)
 

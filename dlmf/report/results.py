@@ -12,11 +12,11 @@ from typing import Any
 
 import yaml
 
-from dlmf.config import flatten
+from dlmf.config.values import flatten
 from dlmf.data.naming import some
 from dlmf.errors import DlmfError
 from dlmf.report.published import MODEL_NAMES
-from dlmf.training.folder import Run, read_record, summarise
+from dlmf.runs.folders import Run, read_record, summarise
 from dlmf.training.settings import HARDWARE_SETTINGS
 
 log = logging.getLogger(__name__)

@@ -16,7 +16,7 @@ from dlmf.report.bootstrap import Difference, Estimate, Resampling, difference
 from dlmf.report.document import METRIC_NAMES, listing
 from dlmf.report.published import BENCHMARKS, MODALITIES, MODEL_NAMES
 from dlmf.report.results import DETERMINISTIC, Result, label_results, reading
-from dlmf.training.folder import Run
+from dlmf.runs.folders import Run
 
 STEP_SIZE = ("model.fusion.step_size",)
 RANKS = ("model.fusion.rank", "model.fusion.temporal_rank")

@@ -5,10 +5,11 @@ from typing import Any
 
 from optuna.trial import FrozenTrial
 
-from dlmf.config import write_config
+from dlmf.config.values import write_config
 from dlmf.errors import DlmfError
 from dlmf.files import write_json
 from dlmf.inference.ensemble import save_ensemble
+from dlmf.runs.folders import summarise
 from dlmf.search.outputs import plot_study, write_trials
 from dlmf.search.pool import Pool
 from dlmf.search.results import Sweep
@@ -16,7 +17,6 @@ from dlmf.search.runs import train_on
 from dlmf.search.scheduler import best_trial, trial_config
 from dlmf.search.settings import SearchSettings
 from dlmf.search.space import Space
-from dlmf.training.folder import summarise
 
 log = logging.getLogger(__name__)
 

@@ -15,7 +15,7 @@ import psutil
 import torch
 from loky.backend import get_context
 
-from dlmf.config import flatten
+from dlmf.config.values import flatten
 from dlmf.search import worker
 from dlmf.search.jobs import Job
 from dlmf.training.workshop import Workshop

@@ -2,7 +2,7 @@
 
 from typing import TYPE_CHECKING, Any
 
-from dlmf.training.folder import Results, Run, read_record
+from dlmf.runs.folders import Results, Run, read_record
 
 if TYPE_CHECKING:
     import pandas as pd

@@ -9,10 +9,10 @@ from rich.progress import MofNCompleteColumn
 from dlmf.console import progress_bar
 from dlmf.data.dataset import MultimodalDataset
 from dlmf.errors import DlmfError
+from dlmf.runs.folders import Run
 from dlmf.search.hardware import plan_workers
 from dlmf.search.jobs import FullRun
 from dlmf.search.pool import LOST, Pool
-from dlmf.training.folder import Run
 from dlmf.training.settings import TrainerSettings
 from dlmf.training.workshop import Workshop
 

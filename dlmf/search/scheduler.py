@@ -10,7 +10,7 @@ from typing import Any
 from optuna.trial import FrozenTrial, TrialState
 from rich.progress import TextColumn
 
-from dlmf.config import with_settings
+from dlmf.config.values import with_settings
 from dlmf.console import progress_bar
 from dlmf.errors import DlmfError
 from dlmf.search.jobs import Trial, TrialResult

@@ -8,9 +8,9 @@ import numpy as np
 import yaml
 from optuna.distributions import BaseDistribution, CategoricalDistribution, FloatDistribution, IntDistribution
 
-from dlmf.config import CONFIG_FOLDER, flatten, no_such_setting
+from dlmf.config.values import CONFIG_FOLDER, flatten
 from dlmf.data.dataset import USUAL_MODALITIES
-from dlmf.errors import DlmfError
+from dlmf.errors import DlmfError, no_such_setting
 from dlmf.training.settings import HARDWARE_SETTINGS
 
 Space = dict[str, BaseDistribution]

@@ -14,8 +14,8 @@ from optuna.trial import FrozenTrial, TrialState
 
 from dlmf.errors import DlmfError, require_extra
 from dlmf.passwords import without_secrets
+from dlmf.runs.folders import require_same
 from dlmf.search.jobs import TrialResult
-from dlmf.training.folder import require_same
 
 STUDY_VERSION = 1
 ADDING_A_TRIAL = -1

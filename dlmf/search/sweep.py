@@ -13,12 +13,15 @@ import optuna
 import torch
 from optuna.trial import FrozenTrial
 
-from dlmf.config import from_section, with_settings, write_config
+from dlmf.build import from_section
+from dlmf.config.values import with_settings, write_config
 from dlmf.data.dataset import MultimodalDataset
 from dlmf.errors import DlmfError
 from dlmf.files import write_json
 from dlmf.models import DirectModel
 from dlmf.passwords import without_secrets
+from dlmf.runs.folders import RUN_FOLDER_VERSION, logging_in, require_same, writing_to
+from dlmf.runs.provenance import provenance
 from dlmf.search.conclusion import conclude
 from dlmf.search.outputs import trial_row
 from dlmf.search.planner import Planner
@@ -28,11 +31,9 @@ from dlmf.search.scheduler import describe_progress, run_trials
 from dlmf.search.settings import SearchSettings
 from dlmf.search.space import Space, describe_space, grid_size, search_space
 from dlmf.search.study import Study, journal_storage, shared_study
-from dlmf.training.folder import RUN_FOLDER_VERSION, logging_in, require_same, writing_to
 from dlmf.training.lanes import Lane
 from dlmf.training.learner import Learner, reproducible_torch
 from dlmf.training.loggers import wandb_run
-from dlmf.training.provenance import provenance
 from dlmf.training.run import run_identity
 from dlmf.training.settings import check_seed
 from dlmf.training.workshop import Workshop

@@ -12,9 +12,9 @@ from dlmf.data.dataset import SPLITS, MultimodalDataset
 from dlmf.data.standardise import Standardiser
 from dlmf.errors import DlmfError
 from dlmf.models import Model
+from dlmf.models.tuned_text import is_fine_tuned
+from dlmf.pretrained.settings import TEXT
 from dlmf.tasks import fit_task
-from dlmf.text.settings import TEXT
-from dlmf.text.tuning import is_fine_tuned
 
 log = logging.getLogger(__name__)
 

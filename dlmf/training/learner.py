@@ -11,8 +11,8 @@ from torch import Tensor
 from dlmf.data.batches import in_row_order
 from dlmf.errors import DlmfError
 from dlmf.models import DirectModel, Model
+from dlmf.models.tuned_text import with_text_layers
 from dlmf.tasks import Classification
-from dlmf.text.tuning import with_text_layers
 from dlmf.training.data import TrainingData
 from dlmf.training.lanes import Lane
 from dlmf.training.modality_dropout import drop_modalities

@@ -16,7 +16,7 @@ from torch import Tensor
 
 from dlmf.console import progress_bar
 from dlmf.data.datamodule import BatchOrder
-from dlmf.training.checkpoints import load_checkpoint, save_checkpoint
+from dlmf.runs.checkpoints import load_checkpoint, save_checkpoint
 from dlmf.training.learner import Learner
 
 # An epoch on a GPU can be quicker than saving it.

@@ -8,19 +8,19 @@ from typing import Any
 import numpy as np
 import torch
 
-from dlmf.config import flatten, write_config
+from dlmf.config.values import flatten, write_config
 from dlmf.data.dataset import MultimodalDataset
 from dlmf.errors import DivergedError, DlmfError
 from dlmf.files import write_json
 from dlmf.passwords import without_secrets
+from dlmf.runs.folders import RUN_FOLDER_VERSION, Run, logging_in, require_same, writing_to
+from dlmf.runs.predictions import write_predictions
+from dlmf.runs.predictor import Predictor
+from dlmf.runs.provenance import provenance
 from dlmf.training.data import TrainingData
-from dlmf.training.folder import RUN_FOLDER_VERSION, Run, logging_in, require_same, writing_to
 from dlmf.training.lanes import Lane, make_lane
 from dlmf.training.learner import Learner, reproducible_torch
 from dlmf.training.loggers import open_loggers
-from dlmf.training.predictions import write_predictions
-from dlmf.training.predictor import Predictor
-from dlmf.training.provenance import provenance
 from dlmf.training.settings import HARDWARE_SETTINGS, TrainerSettings, check_seed, choose_device
 from dlmf.training.workshop import Workshop
 

@@ -7,7 +7,7 @@ from typing import Any, Self
 
 import torch
 
-from dlmf.config import from_section
+from dlmf.build import from_section
 from dlmf.errors import DlmfError, require_positive_integers
 
 # These decide where and how fast a run goes, not which run it is.

@@ -5,7 +5,7 @@ from typing import Any
 
 import torch
 
-from dlmf.config import model_factory
+from dlmf.build import model_factory
 from dlmf.data.dataset import MultimodalDataset
 from dlmf.training.data import TrainingData
 from dlmf.training.lanes import Lane

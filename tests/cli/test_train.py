@@ -7,7 +7,7 @@ import h5py
 import numpy as np
 import pytest
 
-from dlmf.training.folder import Run
+from dlmf.runs.folders import Run
 
 REPOSITORY = Path(__file__).parents[2]
 

@@ -4,7 +4,7 @@ import numpy as np
 import pytest
 import scipy.io
 
-from dlmf.config import CONFIG_FOLDER
+from dlmf.config.values import CONFIG_FOLDER
 from dlmf.coupled import coupled_cp
 from dlmf.coupled.problems.loading import load_problem
 from tests.coupled.helpers import cosines

@@ -1,12 +1,13 @@
 import numpy as np
 import pytest
 
-from dlmf.config import compose, with_settings, write_config
+from dlmf.config.composing import compose
+from dlmf.config.values import with_settings, write_config
 from dlmf.data.dataset import Split
 from dlmf.files import write_json
+from dlmf.runs.predictions import write_predictions
 from dlmf.tasks import fit_task
 from dlmf.training.outputs import write_groups
-from dlmf.training.predictions import write_predictions
 
 SHAPES = {"text": [20, 300], "audio": [20, 5], "video": [20, 20]}
 SAMPLES = {"train": 1284, "valid": 229, "test": 686}

@@ -10,7 +10,8 @@ import pytest
 import torch
 from optuna.distributions import FloatDistribution
 
-from dlmf.config import compose, with_settings
+from dlmf.config.composing import compose
+from dlmf.config.values import with_settings
 from dlmf.data.loading import load_dataset
 from dlmf.errors import DlmfError
 from dlmf.search.jobs import Trial, TrialResult

@@ -5,7 +5,8 @@ from hypothesis import given
 from hypothesis import strategies as st
 from optuna.distributions import CategoricalDistribution, FloatDistribution
 
-from dlmf.config import compose, with_settings
+from dlmf.config.composing import compose
+from dlmf.config.values import with_settings
 from dlmf.errors import DlmfError
 from dlmf.search.space import grid_point, search_space
 

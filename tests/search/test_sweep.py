@@ -9,8 +9,8 @@ import pytest
 import dlmf
 from dlmf.errors import DlmfError
 from dlmf.fusion import LMF
+from dlmf.runs.folders import Run
 from dlmf.search import Sweep, pool
-from dlmf.training.folder import Run
 
 SPACE = {"model.fusion.rank": [1, 2, 4], "trainer.learning_rate": {"low": 1e-3, "high": 1e-1, "log": True}}
 TINY = {"max_epochs": 4, "first_rung": 1, "final_seeds": 2, "concurrency": 2, "hidden": 4}

@@ -6,7 +6,9 @@ from types import SimpleNamespace
 import pytest
 import torch
 
-from dlmf.config import compose, model_factory, with_settings
+from dlmf.build import model_factory
+from dlmf.config.composing import compose
+from dlmf.config.values import with_settings
 from dlmf.data.loading import load_dataset
 from dlmf.models import FusionNetwork
 from dlmf.training import lanes

@@ -13,10 +13,10 @@ import dlmf
 from dlmf.data.loading import load_dataset
 from dlmf.errors import DivergedError, DlmfError
 from dlmf.fusion import LMF
+from dlmf.runs.folders import writing_to
+from dlmf.runs.predictor import Predictor
 from dlmf.training import lightning
-from dlmf.training.folder import writing_to
 from dlmf.training.learner import Learner
-from dlmf.training.predictor import Predictor
 from dlmf.training.stopping import StoppingRule
 
 

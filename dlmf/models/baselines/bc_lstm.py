@@ -8,7 +8,7 @@ from torch import Tensor, nn
 from dlmf.errors import require_positive_integers
 from dlmf.fusion.steps import front_places, masked_mean, move_steps, zero_padding
 from dlmf.models.base import Model, Output
-from dlmf.models.baselines.parts import BidirectionalLSTM, dropout_layers, hidden_sizes
+from dlmf.modules.parts import BidirectionalLSTM, dropout_layers, hidden_sizes
 
 
 class ContextLayer(nn.Module):

@@ -8,7 +8,7 @@ from torch import Tensor, nn
 from dlmf.errors import require_positive_integers
 from dlmf.fusion.steps import masked_mean
 from dlmf.models.base import Model, Output
-from dlmf.models.baselines.parts import dropout_layers, hidden_sizes, two_layers
+from dlmf.modules.parts import dropout_layers, hidden_sizes, two_layers
 
 
 class DeepFusion(Model):

@@ -8,7 +8,8 @@ from torch import Tensor, nn
 from dlmf.errors import require_positive_integers
 from dlmf.fusion.steps import front_places, move_steps, zero_padding
 from dlmf.models.base import Model, Output
-from dlmf.models.baselines.parts import (
+from dlmf.modules.dropout import SequenceDropout
+from dlmf.modules.parts import (
     block_mask,
     dropout_layers,
     hidden_sizes,
@@ -16,7 +17,6 @@ from dlmf.models.baselines.parts import (
     real_moments,
     two_layers,
 )
-from dlmf.models.dropout import SequenceDropout
 
 
 class MARN(Model):

@@ -9,9 +9,9 @@ from torch import Tensor, nn
 from dlmf.errors import DlmfError, require_positive_integers
 from dlmf.fusion.steps import mask_scores, masked_mean, zero_padding
 from dlmf.models.base import Model, Output
-from dlmf.models.baselines.parts import BidirectionalLSTM, common_length
-from dlmf.models.dropout import SequenceDropout
-from dlmf.models.lstm import MaskedLSTM
+from dlmf.modules.dropout import SequenceDropout
+from dlmf.modules.lstm import MaskedLSTM
+from dlmf.modules.parts import BidirectionalLSTM, common_length
 
 
 def attend(scores: Tensor, states: Tensor, mask: Tensor) -> Tensor:

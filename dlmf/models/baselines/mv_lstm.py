@@ -9,15 +9,15 @@ from torch import Tensor, nn
 from dlmf.errors import DlmfError
 from dlmf.fusion.steps import zero_padding
 from dlmf.models.base import Model, Output
-from dlmf.models.baselines.parts import (
+from dlmf.modules.dropout import SequenceDropout
+from dlmf.modules.lstm import MaskedLSTM
+from dlmf.modules.parts import (
     block_mask,
     dropout_layers,
     hidden_sizes,
     last_real,
     real_moments,
 )
-from dlmf.models.dropout import SequenceDropout
-from dlmf.models.lstm import MaskedLSTM
 
 
 class MultiViewLSTM(MaskedLSTM):

@@ -3,7 +3,8 @@ from functools import cache
 import pytest
 import torch
 
-from dlmf.config import compose, model_factory
+from dlmf.build import model_factory
+from dlmf.config.composing import compose
 
 
 @cache

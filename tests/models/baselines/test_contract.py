@@ -7,11 +7,12 @@ from hypothesis import given, settings
 from hypothesis import strategies as st
 
 import dlmf
-from dlmf.config import compose, flatten
+from dlmf.config.composing import compose
+from dlmf.config.values import flatten
 from dlmf.data.loading import load_dataset
 from dlmf.errors import DlmfError
 from dlmf.models import DirectModel
-from dlmf.training.predictor import Predictor
+from dlmf.runs.predictor import Predictor
 
 NEURAL = ["df", "mv_lstm", "bc_lstm", "marn", "mctn"]
 ALL = ["svm", *NEURAL]

@@ -4,7 +4,8 @@ import pytest
 import torch
 from torch import nn
 
-from dlmf.config import build_dataset, compose, model_factory
+from dlmf.build import build_dataset, model_factory
+from dlmf.config.composing import compose
 from dlmf.training.data import TrainingData
 from dlmf.training.lanes import make_lane
 from dlmf.training.learner import Learner

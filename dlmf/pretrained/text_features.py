@@ -19,8 +19,8 @@ from dlmf.data.loading import as_names
 from dlmf.data.naming import modality_name
 from dlmf.errors import DlmfError
 from dlmf.files import atomic_path, save_cache
-from dlmf.text.pretrained import PretrainedEncoder
-from dlmf.text.settings import TEXT
+from dlmf.pretrained.settings import TEXT
+from dlmf.pretrained.text import PretrainedEncoder
 
 log = logging.getLogger(__name__)
 

@@ -4,7 +4,7 @@ from hypothesis import given
 from hypothesis import strategies as st
 from torch.testing import assert_close
 
-from dlmf.models.lstm import MaskedLSTM, share_rows, stretch_for
+from dlmf.modules.lstm import MaskedLSTM, share_rows, stretch_for
 
 
 @pytest.mark.parametrize("path", ["in_shared_rows", "in_fixed_shape"])

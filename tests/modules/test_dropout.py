@@ -5,7 +5,7 @@ from hypothesis import strategies as st
 from scipy import stats
 
 from dlmf.errors import DlmfError
-from dlmf.models.dropout import Dropout
+from dlmf.modules.dropout import Dropout
 
 
 @pytest.mark.parametrize("chance", [0.001, 0.15, 0.5, 0.9])

@@ -4,8 +4,8 @@ import torch
 from torch import Tensor, nn
 
 from dlmf.errors import DlmfError, require_positive_integers
-from dlmf.models.dropout import Dropout
-from dlmf.models.lstm import MaskedLSTM
+from dlmf.modules.dropout import Dropout
+from dlmf.modules.lstm import MaskedLSTM
 
 # From this width, a text encoder's for one, a CPU saves time by keeping the padding out of the first layer.
 WIDE = 384

@@ -12,9 +12,9 @@ import transformers
 import dlmf
 from dlmf.errors import DlmfError
 from dlmf.inference.robustness import measure_run
-from dlmf.text.pretrained import PretrainedEncoder
-from dlmf.text.settings import TextSettings
-from dlmf.text.tuning import TunedLayers
+from dlmf.models.tuned_text import TunedLayers
+from dlmf.pretrained.settings import TextSettings
+from dlmf.pretrained.text import PretrainedEncoder
 
 
 @pytest.fixture
@@ -122,7 +122,7 @@ def test_fine_tuning_with_modality_dropout_is_captured(train, caplog):
 def test_memory_stays_flat_while_batches_change_shape():
     code = """
 import psutil, torch
-from dlmf.text.tuning import TunedLayers, limit_kernel_caches
+from dlmf.models.tuned_text import TunedLayers, limit_kernel_caches
 limit_kernel_caches()
 torch.set_num_threads(1)
 torch.manual_seed(0)

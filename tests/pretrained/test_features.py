@@ -8,9 +8,9 @@ import transformers
 
 from dlmf.data.loading import load_dataset
 from dlmf.errors import DlmfError
-from dlmf.text.features import encode_dataset
-from dlmf.text.pretrained import PretrainedEncoder
-from dlmf.text.settings import TextSettings
+from dlmf.pretrained.settings import TextSettings
+from dlmf.pretrained.text import PretrainedEncoder
+from dlmf.pretrained.text_features import encode_dataset
 
 TRANSCRIPTS = ["a very good film", "bad plots", " ", "the film " * 5, "good", "a very bad bad film"]
 

@@ -11,11 +11,11 @@ from dlmf.data.dataset import MultimodalDataset
 from dlmf.errors import DlmfError
 from dlmf.fusion.steps import zero_padding
 from dlmf.models import DirectModel, Model, Output
-from dlmf.models.dropout import Dropout
-from dlmf.models.lstm import share_rows
-from dlmf.text.features import EncodedDataset
-from dlmf.text.pretrained import PretrainedEncoder
-from dlmf.text.settings import TEXT
+from dlmf.modules.dropout import Dropout
+from dlmf.modules.lstm import share_rows
+from dlmf.pretrained.settings import TEXT
+from dlmf.pretrained.text import PretrainedEncoder
+from dlmf.pretrained.text_features import EncodedDataset
 
 DROPOUT = 0.1
 

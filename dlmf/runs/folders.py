@@ -13,7 +13,7 @@ from typing import TYPE_CHECKING, Any
 import filelock
 import yaml
 
-from dlmf.config import flatten
+from dlmf.config.values import flatten
 from dlmf.console import logging_to
 from dlmf.errors import DlmfError
 

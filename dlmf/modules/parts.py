@@ -1,15 +1,24 @@
-"""What several baselines share. Nothing here reads a value back or has a shape that depends on the data."""
+"""What several models share. Nothing here reads a value back or has a shape that depends on the data."""
 
 from collections.abc import Iterable, Mapping
+from typing import TypeVar
 
 import torch
 from torch import Tensor, nn
 
 from dlmf.errors import DlmfError, require_positive_integers
 from dlmf.fusion.steps import zero_padding
-from dlmf.models.base import for_modality
-from dlmf.models.dropout import Dropout
-from dlmf.models.lstm import MaskedLSTM
+from dlmf.modules.dropout import Dropout
+from dlmf.modules.lstm import MaskedLSTM
+
+T = TypeVar("T")
+
+
+def for_modality(setting: T | Mapping[str, T], modality: str) -> T:
+    """A setting is one value for all, or a value per modality with `other` for those it does not name."""
+    if isinstance(setting, Mapping):
+        return setting[modality if modality in setting else "other"]
+    return setting
 
 
 def hidden_sizes(hidden: int | Mapping[str, int], names: Iterable[str]) -> list[int]:

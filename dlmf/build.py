@@ -46,10 +46,10 @@ def build_training_dataset(config: Mapping[Any, Any], data: Any = None) -> "Mult
     if text.pop("name", None) == "none":
         return build_dataset(config["dataset"], data)
 
-    from dlmf.text.features import encode_dataset, load_for_encoder
-    from dlmf.text.pretrained import PretrainedEncoder
-    from dlmf.text.settings import TextSettings
-    from dlmf.text.tuning import limit_kernel_caches
+    from dlmf.models.tuned_text import limit_kernel_caches
+    from dlmf.pretrained.settings import TextSettings
+    from dlmf.pretrained.text import PretrainedEncoder
+    from dlmf.pretrained.text_features import encode_dataset, load_for_encoder
     from dlmf.training.settings import choose_device
 
     settings = _call_with_settings(TextSettings, "the text encoder", **text)

@@ -14,7 +14,7 @@ import torch
 from torch import Tensor, nn
 
 from dlmf.errors import DlmfError, require_extra
-from dlmf.text.settings import TextSettings
+from dlmf.pretrained.settings import TextSettings
 
 # No pattern matches code, so none is downloaded.
 DESCRIPTION_FILES = ["config.json", "*token*.json", "vocab.*", "merges.txt", "*.model"]

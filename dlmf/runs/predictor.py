@@ -9,16 +9,16 @@ import numpy as np
 import torch
 from torch import Tensor, nn
 
-from dlmf.config import model_factory
+from dlmf.build import model_factory
 from dlmf.data.batches import Layout, evaluation_batches, in_row_order
 from dlmf.data.dataset import MultimodalDataset, Split
 from dlmf.data.standardise import Standardiser
 from dlmf.errors import DlmfError
 from dlmf.models import Constant, Model
+from dlmf.models.tuned_text import TunedLayers, TunedTextModel
+from dlmf.pretrained.text_features import EncodedDataset
+from dlmf.runs.checkpoints import load_checkpoint, save_checkpoint
 from dlmf.tasks import Task, restore_task
-from dlmf.text.features import EncodedDataset
-from dlmf.text.tuning import TunedLayers, TunedTextModel
-from dlmf.training.checkpoints import load_checkpoint, save_checkpoint
 from dlmf.training.learner import Learner
 
 

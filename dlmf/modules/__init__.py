@@ -1,0 +1,1 @@
+"""Encoders and other parts that models are made of."""
