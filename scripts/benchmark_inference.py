@@ -10,7 +10,7 @@ import numpy as np
 import onnxruntime
 
 import dlmf
-from dlmf.data.demo import generate_demo, planted_steps
+from dlmf.data.benchmarks.demo import generate_demo, planted_steps
 from dlmf.inference.trained import TrainedModel
 
 FUSIONS = ("tfn", "lmf", "ft_lmf", "dual_lmf")

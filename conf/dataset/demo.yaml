@@ -1,4 +1,4 @@
-# Generated: the label depends on one step of each modality. See dlmf/data/demo.py.
+# Generated: the label depends on one step of each modality. See dlmf/data/benchmarks/demo.py.
 defaults:
   - /_dataset@_here_
   - _self_

@@ -8,10 +8,10 @@ from typing import Any
 import h5py
 import numpy as np
 
-from dlmf.data.arrays import dataset_from_tables, gather_tables
 from dlmf.data.dataset import MultimodalDataset
-from dlmf.data.formats import require_data_file
 from dlmf.data.naming import UNSPLIT, as_text
+from dlmf.data.readers.arrays import dataset_from_tables, gather_tables
+from dlmf.data.readers.formats import require_data_file
 from dlmf.errors import DlmfError
 from dlmf.files import atomic_path
 

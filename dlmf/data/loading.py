@@ -8,17 +8,17 @@ from os import PathLike
 from pathlib import Path
 from typing import Any, Literal
 
-from dlmf.data.arrays import dataset_from_tables, gather_tables
-from dlmf.data.conventions import apply_convention
-from dlmf.data.csd import SdkReader
+from dlmf.data.benchmarks.conventions import apply_convention
+from dlmf.data.benchmarks.download import Downloader
+from dlmf.data.benchmarks.published import PUBLISHED_DATASETS, download_published
+from dlmf.data.benchmarks.sources import SOURCES, Source
 from dlmf.data.dataset import MultimodalDataset
-from dlmf.data.download import Downloader
-from dlmf.data.formats import SUPPORTED
 from dlmf.data.naming import UNSPLIT, choose_modalities
 from dlmf.data.paths import read_path
-from dlmf.data.pickles import as_named_arrays
-from dlmf.data.published import PUBLISHED_DATASETS, download_published
-from dlmf.data.sources import SOURCES, Source
+from dlmf.data.readers.arrays import dataset_from_tables, gather_tables
+from dlmf.data.readers.formats import SUPPORTED
+from dlmf.data.readers.pickles import as_named_arrays
+from dlmf.data.sdk.csd import SdkReader
 from dlmf.data.splitting import complete_splits, cross_validation_fold, find_overlaps
 from dlmf.errors import DlmfError, require_positive_integers
 
@@ -95,7 +95,7 @@ def _read(
     if data is None and name in PUBLISHED_DATASETS:
         return download_published(name, modalities, sdk.downloader)
     if data is None and name == "demo":
-        from dlmf.data.demo import generate_demo
+        from dlmf.data.benchmarks.demo import generate_demo
 
         data = generate_demo()
     if data is None:

@@ -5,15 +5,15 @@ from functools import partial
 from pathlib import Path
 from typing import Any
 
-from dlmf.data.arrays import dataset_from_tables, gather_tables
-from dlmf.data.csd import SdkReader
+from dlmf.data.benchmarks.published import read_published_folder
 from dlmf.data.dataset import MultimodalDataset
-from dlmf.data.formats import HDF5_SUFFIXES, PICKLE_SUFFIXES, SUPPORTED, detect_format
 from dlmf.data.hdf5 import read_hdf5
 from dlmf.data.naming import some, split_name
-from dlmf.data.numpy_files import StoredArray, npz_content, read_npy
-from dlmf.data.pickles import pickle_content
-from dlmf.data.published import read_published_folder
+from dlmf.data.readers.arrays import dataset_from_tables, gather_tables
+from dlmf.data.readers.formats import HDF5_SUFFIXES, PICKLE_SUFFIXES, SUPPORTED, detect_format
+from dlmf.data.readers.numpy_files import StoredArray, npz_content, read_npy
+from dlmf.data.readers.pickles import pickle_content
+from dlmf.data.sdk.csd import SdkReader
 from dlmf.errors import DlmfError
 
 _DICT_SUFFIXES = (*PICKLE_SUFFIXES, ".npz")

@@ -8,8 +8,8 @@ import h5py
 import numpy as np
 import pytest
 
-from dlmf.data import download
-from dlmf.data.sources import Source
+from dlmf.data.benchmarks import download
+from dlmf.data.benchmarks.sources import Source
 
 
 @pytest.fixture(autouse=True)

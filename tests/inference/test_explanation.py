@@ -5,7 +5,7 @@ import pytest
 import torch
 
 import dlmf
-from dlmf.data.demo import generate_demo, planted_steps
+from dlmf.data.benchmarks.demo import generate_demo, planted_steps
 from dlmf.errors import DlmfError
 from dlmf.fusion import FTLMF
 

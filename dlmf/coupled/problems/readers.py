@@ -12,9 +12,9 @@ import scipy.io
 from dlmf.coupled.problems.example import example_arrays
 from dlmf.coupled.problems.schema import FileSpec
 from dlmf.coupled.problems.spreadsheet import LabelledArray, read_spreadsheet
-from dlmf.data.formats import HDF5_SUFFIXES, require_data_file
 from dlmf.data.hdf5 import open_hdf5
-from dlmf.data.numpy_files import StoredArray, npz_content, read_npy
+from dlmf.data.readers.formats import HDF5_SUFFIXES, require_data_file
+from dlmf.data.readers.numpy_files import StoredArray, npz_content, read_npy
 from dlmf.errors import DlmfError
 
 GENERATED = "<generated>"

@@ -6,8 +6,8 @@ from collections.abc import Collection
 from pathlib import Path
 
 from dlmf.data.dataset import SPLITS
-from dlmf.data.formats import require_data_file
 from dlmf.data.naming import some
+from dlmf.data.readers.formats import require_data_file
 from dlmf.errors import DlmfError
 
 _MOSI_SPLIT_SIZES = (52, 10, 31)

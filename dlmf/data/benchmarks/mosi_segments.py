@@ -5,9 +5,9 @@ from collections import defaultdict
 from collections.abc import Iterable
 from pathlib import Path
 
-from dlmf.data.arrays import Table
-from dlmf.data.folds import mosi_folds
-from dlmf.data.formats import require_data_file
+from dlmf.data.readers.arrays import Table
+from dlmf.data.readers.formats import require_data_file
+from dlmf.data.sdk.folds import mosi_folds
 from dlmf.errors import DlmfError
 
 _UNSIGNED_64 = 2**64 - 1

@@ -10,7 +10,7 @@ from hypothesis import strategies as st
 from hypothesis.extra import numpy as arrays
 
 from dlmf.data.loading import load_dataset
-from dlmf.data.safe_pickle import load_pickle
+from dlmf.data.readers.safe_pickle import load_pickle
 from dlmf.errors import DlmfError
 
 dtypes = arrays.floating_dtypes() | arrays.integer_dtypes() | arrays.boolean_dtypes()

@@ -12,8 +12,8 @@ from typing import Any
 import h5py
 import numpy as np
 
-from dlmf.data.alignment import Intervals
 from dlmf.data.naming import as_text, modality_name, plain_name
+from dlmf.data.sdk.alignment import Intervals
 from dlmf.errors import DlmfError
 
 log = logging.getLogger(__name__)

@@ -2,7 +2,7 @@ import numpy as np
 from hypothesis import given, settings
 from hypothesis import strategies as st
 
-from dlmf.data.alignment import interval_means, overlapping_pairs
+from dlmf.data.sdk.alignment import interval_means, overlapping_pairs
 
 # A coarse grid with offsets about the tolerance makes gaps, overlaps, ties and rows on a boundary common.
 times = st.builds(

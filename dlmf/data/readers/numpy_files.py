@@ -12,8 +12,8 @@ import numpy as np
 from numpy.lib import format as npy
 from numpy.typing import NDArray
 
-from dlmf.data.formats import require_data_file
-from dlmf.data.safe_pickle import load_pickle
+from dlmf.data.readers.formats import require_data_file
+from dlmf.data.readers.safe_pickle import load_pickle
 from dlmf.errors import DlmfError
 
 

@@ -9,14 +9,14 @@ import h5py
 import numpy as np
 from numpy.typing import NDArray
 
-from dlmf.data import pom_text
-from dlmf.data.arrays import Table, dataset_from_tables
-from dlmf.data.columns import as_features
+from dlmf.data.benchmarks import pom_text
+from dlmf.data.benchmarks.download import Downloader
+from dlmf.data.benchmarks.mosi_segments import describe_mosi_rows
 from dlmf.data.dataset import SPLITS, USUAL_MODALITIES, MultimodalDataset
-from dlmf.data.download import Downloader
 from dlmf.data.hdf5 import open_hdf5
-from dlmf.data.mosi_segments import describe_mosi_rows
 from dlmf.data.naming import choose_modalities
+from dlmf.data.readers.arrays import Table, dataset_from_tables
+from dlmf.data.readers.columns import as_features
 from dlmf.errors import DlmfError
 
 log = logging.getLogger(__name__)

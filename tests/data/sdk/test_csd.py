@@ -11,9 +11,9 @@ import numpy as np
 import pytest
 
 import dlmf
+from dlmf.data.benchmarks.sources import FOLD_FILES
 from dlmf.data.loading import load_dataset
-from dlmf.data.segments import Preparation
-from dlmf.data.sources import FOLD_FILES
+from dlmf.data.sdk.segments import Preparation
 from dlmf.errors import DlmfError
 
 

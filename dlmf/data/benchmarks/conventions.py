@@ -9,9 +9,9 @@ from typing import Any
 import numpy as np
 from numpy.typing import NDArray
 
-from dlmf.data.columns import parse_segment_ids
 from dlmf.data.dataset import MultimodalDataset, Split
 from dlmf.data.naming import default_label_names, plain_name, some
+from dlmf.data.readers.columns import parse_segment_ids
 from dlmf.errors import DlmfError
 
 log = logging.getLogger(__name__)

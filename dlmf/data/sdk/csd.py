@@ -9,14 +9,14 @@ from dataclasses import dataclass
 from pathlib import Path
 from typing import Any
 
+from dlmf.data.benchmarks.download import Downloader
+from dlmf.data.benchmarks.sources import FOLD_FILES
 from dlmf.data.dataset import MultimodalDataset, in_modality_order
-from dlmf.data.download import Downloader
-from dlmf.data.folds import mosi_folds, read_fold_file
 from dlmf.data.hdf5 import open_hdf5, read_hdf5, write_hdf5
 from dlmf.data.naming import choose_modalities
-from dlmf.data.segments import Preparation, segment_keys
-from dlmf.data.sequences import TimedSequence, assign_roles, video_of
-from dlmf.data.sources import FOLD_FILES
+from dlmf.data.sdk.folds import mosi_folds, read_fold_file
+from dlmf.data.sdk.segments import Preparation, segment_keys
+from dlmf.data.sdk.sequences import TimedSequence, assign_roles, video_of
 from dlmf.errors import DlmfError
 from dlmf.files import save_cache
 

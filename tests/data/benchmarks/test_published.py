@@ -7,11 +7,11 @@ import h5py
 import numpy as np
 import pytest
 
-from dlmf.data.conventions import POM_TRAITS
+from dlmf.data.benchmarks.conventions import POM_TRAITS
+from dlmf.data.benchmarks.mosi_segments import describe_mosi_rows
+from dlmf.data.benchmarks.sources import SOURCES
 from dlmf.data.dataset import SPLITS
 from dlmf.data.loading import load_dataset
-from dlmf.data.mosi_segments import describe_mosi_rows
-from dlmf.data.sources import SOURCES
 from dlmf.errors import DlmfError
 
 

@@ -11,13 +11,13 @@ from numpy.typing import NDArray
 from rich.progress import MofNCompleteColumn
 
 from dlmf.console import progress_bar
-from dlmf.data.alignment import MIN_OVERLAP_SECONDS, Indices, Intervals, interval_means, overlapping_pairs
-from dlmf.data.arrays import assemble_dataset
 from dlmf.data.blocks import present_steps
-from dlmf.data.columns import as_labels, parse_segment_ids, require_room
 from dlmf.data.dataset import SPLITS, MultimodalDataset, Split
 from dlmf.data.naming import UNSPLIT, as_texts, some
-from dlmf.data.sequences import TimedSequence, video_of
+from dlmf.data.readers.arrays import assemble_dataset
+from dlmf.data.readers.columns import as_labels, parse_segment_ids, require_room
+from dlmf.data.sdk.alignment import MIN_OVERLAP_SECONDS, Indices, Intervals, interval_means, overlapping_pairs
+from dlmf.data.sdk.sequences import TimedSequence, video_of
 from dlmf.errors import DlmfError
 
 PAUSE = "sp"

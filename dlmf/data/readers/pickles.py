@@ -5,7 +5,7 @@ from pathlib import Path
 from typing import Any
 
 from dlmf.data.naming import split_name
-from dlmf.data.safe_pickle import load_pickle
+from dlmf.data.readers.safe_pickle import load_pickle
 from dlmf.errors import DlmfError
 
 

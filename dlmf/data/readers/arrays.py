@@ -11,7 +11,6 @@ import h5py
 import numpy as np
 from numpy.typing import NDArray
 
-from dlmf.data import columns
 from dlmf.data.blocks import present_steps
 from dlmf.data.dataset import SPLITS, USUAL_MODALITIES, MultimodalDataset, Split
 from dlmf.data.naming import (
@@ -26,6 +25,7 @@ from dlmf.data.naming import (
     some,
     split_name,
 )
+from dlmf.data.readers import columns
 from dlmf.errors import DlmfError
 
 log = logging.getLogger(__name__)

@@ -9,8 +9,8 @@ from dataclasses import dataclass
 from pathlib import Path
 from urllib.parse import unquote, urlsplit
 
-from dlmf.data.formats import describe_impostor
-from dlmf.data.sources import Source
+from dlmf.data.benchmarks.sources import Source
+from dlmf.data.readers.formats import describe_impostor
 from dlmf.errors import DlmfError
 from dlmf.files import atomic_path, sole_writer
 from dlmf.passwords import without_secrets

@@ -8,8 +8,8 @@ import numpy as np
 from numpy.typing import NDArray
 
 from dlmf.data.blocks import present_steps
-from dlmf.data.formats import require_data_file
-from dlmf.data.numpy_files import read_npy
+from dlmf.data.readers.formats import require_data_file
+from dlmf.data.readers.numpy_files import read_npy
 from dlmf.errors import DlmfError
 
 VECTORS = "pom/glove.pom.npy"

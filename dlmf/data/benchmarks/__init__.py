@@ -1,0 +1,1 @@
+"""A module per named dataset, and their downloads."""

@@ -1,0 +1,1 @@
+"""The CMU Multimodal SDK's .csd files, and their alignment."""
