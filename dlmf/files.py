@@ -10,12 +10,14 @@ import uuid
 from collections.abc import Callable, Iterable, Iterator, Sequence
 from contextlib import contextmanager
 from pathlib import Path
+from types import SimpleNamespace
 from typing import Any
 
 log = logging.getLogger(__name__)
 
 # What a spreadsheet would run. A bare leading sign is left alone, since many video ids have one.
-FORMULA = re.compile(r"\s*([=@]|[+-].*[(|!])", re.DOTALL)
+# Text that only looks guarded is guarded too, so that reading can tell the two apart.
+FORMULA = re.compile(r"'*\s*([=@]|[+-].*[(|!])", re.DOTALL)
 
 
 @contextmanager
@@ -76,8 +78,14 @@ def csv_cell(value: Any) -> Any:
     return None if value != value else value
 
 
+def csv_text(cell: str) -> str:
+    """Undo `csv_cell` on text."""
+    return cell[1:] if cell.startswith("'") and FORMULA.match(cell) else cell
+
+
 def write_csv(path: Path, header: Sequence[str], rows: Iterable[Sequence[Any]]) -> None:
     with atomic_path(path) as partial, partial.open("w", encoding="utf-8", newline="") as file:
-        writer = csv.writer(file, lineterminator="\n")
+        # Before Python 3.13, csv quotes a carriage return only if its own lines end in one.
+        writer = csv.writer(SimpleNamespace(write=lambda line: file.write(line[:-2] + "\n")))
         writer.writerow(map(csv_cell, header))
         writer.writerows(map(csv_cell, row) for row in rows)

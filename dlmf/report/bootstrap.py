@@ -11,31 +11,52 @@ seeds instead gives intervals that are too narrow where seeds matter most.
 """
 
 from collections import defaultdict
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from typing import Self
 
 import numpy as np
-from scipy import sparse, special
+from scipy import special
 
-from dlmf.tasks.regression import CLASS_RULES
+from dlmf.tasks import Task
+from dlmf.tasks.metrics import Draws
 
 RESAMPLES = 2000
 # More independent units than this are dealt at random into this many, which keeps the variance.
 MAX_UNITS = 1000
 
 
+@dataclass(frozen=True)
+class _Weighted(Draws):
+    """Samples in units, `unit_of` (samples,), and how often each draw takes each unit, (draws, units)."""
+
+    unit_of: np.ndarray
+    weights: np.ndarray
+
+    def of(self, keep: np.ndarray) -> Self:
+        return replace(self, unit_of=self.unit_of[keep])
+
+    def means(self, *columns: np.ndarray) -> np.ndarray:
+        units = self.weights.shape[1]
+        sums = (
+            np.array([np.bincount(self.unit_of, part, units) for part in (None, *columns)]) @ self.weights.T
+        )
+        return sums[1:] / sums[0]
+
+    def counts(self, codes: np.ndarray, classes: int) -> np.ndarray:
+        units = self.weights.shape[1]
+        cells = np.bincount(codes * units + self.unit_of, minlength=classes * units)
+        return cells.reshape(classes, units).astype(float) @ self.weights.T
+
+
 class Resampling:
     """Every metric on the test set and on `RESAMPLES` draws of its groups, the same draws for every run.
 
-    The metrics are functions of sums over samples, so one matrix product scores all draws.
-
     Args:
-        task: the task's name.
-        labels: (samples, targets), NaN or an empty string where missing.
+        labels: (samples, targets), as the task reads them.
         groups: (samples,); samples of one group are drawn together.
     """
 
-    def __init__(self, task: str, labels: np.ndarray, groups: np.ndarray, seed: int = 0) -> None:
+    def __init__(self, task: Task, labels: np.ndarray, groups: np.ndarray, seed: int = 0) -> None:
         self.task, self.labels = task, labels
         random = np.random.default_rng(seed)
         names, group_of = np.unique(groups, return_inverse=True)
@@ -46,55 +67,15 @@ class Resampling:
         draws = random.multinomial(len(sizes), np.full(len(sizes), 1 / len(sizes)), RESAMPLES)
         self.weights = np.vstack([np.ones(len(sizes)), draws])
 
-    def _sums(self, keep: np.ndarray, *columns: np.ndarray) -> np.ndarray:
-        units = self.weights.shape[1]
-        return np.array([np.bincount(self.unit_of[keep], part, units) for part in columns]) @ self.weights.T
-
-    def _errors(self, keep: np.ndarray, true: np.ndarray, predicted: np.ndarray) -> dict[str, np.ndarray]:
-        x, y = true - true.mean(), predicted - predicted.mean()
-        count, *sums = self._sums(keep, np.ones(len(x)), np.abs(true - predicted), x, y, x * x, y * y, x * y)
-        error, mean_x, mean_y, xx, yy, xy = sums / count
-        spread_x, spread_y = xx - mean_x**2, yy - mean_y**2
-        varies = (spread_x > 1e-12 * xx) & (spread_y > 1e-12 * yy)
-        correlation = np.where(varies, (xy - mean_x * mean_y) / np.sqrt(spread_x * spread_y), 0)
-        return {"mae": error, "corr": np.where(count > 0, correlation, np.nan)}
-
-    def _classes(self, keep: np.ndarray, true: np.ndarray, predicted: np.ndarray) -> list[np.ndarray]:
-        """Accuracy and weighted F1."""
-        classes, codes = np.unique(np.concatenate([true, predicted]), return_inverse=True)
-        true, predicted = np.split(codes, 2)
-        shape = (len(classes), self.weights.shape[1])
-        support, chosen, hits = (
-            sparse.coo_array((values, (rows, self.unit_of[keep])), shape).toarray() @ self.weights.T
-            for values, rows in (
-                (np.ones(len(true)), true),
-                (np.ones(len(true)), predicted),
-                (1.0 * (true == predicted), true),
-            )
-        )
-        f1 = 2 * hits / np.maximum(support + chosen, 1)
-        return [100 * part.sum(0) / support.sum(0) for part in (hits, support * f1)]
-
-    def _score_target(self, labels: np.ndarray, predictions: np.ndarray) -> dict[str, np.ndarray]:
-        if self.task == "classification":
-            keep = labels != ""
-            return dict(zip(("acc", "f1"), self._classes(keep, labels[keep], predictions[keep]), strict=True))
-        known = ~np.isnan(labels)
-        scores = self._errors(known, labels[known], predictions[known]) if known.any() else {}
-        for rule in CLASS_RULES[self.task]:
-            if (keep := known & rule.keep(labels)).any():
-                values = self._classes(keep, rule.classify(labels[keep]), rule.classify(predictions[keep]))
-                names = (rule.accuracy_name, rule.f1_name)
-                scores |= {name: value for name, value in zip(names, values, strict=True) if name}
-        return scores
-
     def score(self, predictions: np.ndarray) -> dict[str, np.ndarray]:
         """Per metric, (1 + RESAMPLES,): the test set's own score, then each draw's, or NaN if it has none."""
         per_target = defaultdict(list)
-        with np.errstate(divide="ignore", invalid="ignore"):
-            for pair in zip(self.labels.T, predictions.T, strict=True):
-                for metric, values in self._score_target(*pair).items():
-                    per_target[metric].append(values)
+        for scores in self.task.scores(
+            self.labels, predictions, _Weighted(self.unit_of, self.weights)
+        ).values():
+            for metric, values in scores.items():
+                per_target[metric].append(values)
+        with np.errstate(invalid="ignore"):
             return {
                 metric: np.nansum(values, 0) / np.isfinite(values).sum(0)
                 for metric, values in per_target.items()

@@ -11,12 +11,12 @@ import numpy as np
 import pandas as pd
 
 from dlmf.errors import DlmfError
-from dlmf.files import csv_cell
 from dlmf.report.bootstrap import Difference, Estimate, Resampling, difference
 from dlmf.report.document import METRIC_NAMES, listing
 from dlmf.report.published import BENCHMARKS, MODALITIES, MODEL_NAMES
 from dlmf.report.results import DETERMINISTIC, Result, label_results, reading
 from dlmf.runs.folders import Run
+from dlmf.tasks import restore_task
 
 STEP_SIZE = ("model.fusion.step_size",)
 RANKS = ("model.fusion.rank", "model.fusion.temporal_rank")
@@ -154,7 +154,8 @@ class Study:
     @cached_property
     def resampling(self) -> Resampling:
         labels, _ = self._test_columns(self._any_run)
-        return Resampling(self.task, labels, np.arange(len(labels)) if self.groups is None else self.groups)
+        groups = np.arange(len(labels)) if self.groups is None else self.groups
+        return Resampling(restore_task(self.record["task"]), labels, groups)
 
     def _score_run(self, run: Run) -> dict[str, np.ndarray]:
         labels, predictions = self._test_columns(run)
@@ -168,7 +169,7 @@ class Study:
     def _score_constant(self) -> dict[str, np.ndarray]:
         task, shape = self.record["task"], self.resampling.labels.shape
         if self.classifies:
-            return self.resampling.score(np.full(shape, csv_cell(task["classes"][np.argmax(task["offset"])])))
+            return self.resampling.score(np.full(shape, task["classes"][np.argmax(task["offset"])]))
         # On class metrics the constant is the training majority, which a run does not keep.
         scores = self.resampling.score(np.broadcast_to(task["offset"], shape))
         return {metric: scores[metric] for metric in ("mae", "corr")}

@@ -16,6 +16,7 @@ import yaml
 from dlmf.config.values import flatten
 from dlmf.console import logging_to
 from dlmf.errors import DlmfError
+from dlmf.tasks import restore_task
 
 if TYPE_CHECKING:
     import pandas as pd
@@ -70,15 +71,7 @@ class Run(Results):
 
     @property
     def predictions(self) -> "pd.DataFrame":
-        import pandas as pd
-
-        classes = self.record["task"]["name"] == "classification"
-        return pd.read_csv(
-            self.folder / "predictions.csv",
-            dtype=str if classes else {"id": str},
-            keep_default_na=False,
-            na_values=[] if classes else [""],
-        )
+        return restore_task(self.record["task"]).read_predictions(self.folder / "predictions.csv")
 
 
 def require_same(before: dict[str, Any], now: dict[str, Any], holder: str, remedy: str) -> None:

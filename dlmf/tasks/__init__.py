@@ -10,7 +10,7 @@ from dlmf.tasks.base import Task
 from dlmf.tasks.classification import Classification
 from dlmf.tasks.regression import CLASS_RULES, Regression
 
-__all__ = ["Classification", "Regression", "Task", "fit_task", "restore_task"]
+__all__ = ["Classification", "Regression", "Task", "fit_task", "higher_is_better", "restore_task"]
 
 
 def fit_task(name: str, label_names: Sequence[str], train_labels: np.ndarray) -> Task:
@@ -26,3 +26,8 @@ def restore_task(description: dict[str, Any]) -> Task:
     """Undo `Task.describe`."""
     kind = Classification if description["name"] == "classification" else Regression
     return kind(**description)
+
+
+def higher_is_better(name: str) -> bool:
+    """False for every loss, `valid_loss` too, and true for all other metrics."""
+    return not name.endswith(("loss", *Regression.loss_names, *Classification.loss_names))

@@ -8,8 +8,8 @@ import torch
 from torch import Tensor
 
 from dlmf.errors import DlmfError
-from dlmf.tasks.base import Task
-from dlmf.tasks.metrics import accuracy, weighted_f1
+from dlmf.tasks.base import ClassWeights, Task
+from dlmf.tasks.metrics import ClassRule, accuracy, weighted_f1
 
 MISSING = ""
 MAX_CLASSES = 10_000
@@ -34,14 +34,31 @@ def _as_class_names(labels: np.ndarray) -> np.ndarray:
     return names.astype(str)[:, None]
 
 
-class Classification(Task):
-    """Trains on cross-entropy. Logits start at the log of the training split's class frequencies."""
+def _penalty(loss: str, log_probabilities: Tensor) -> Tensor:
+    """The loss that each class would bring as the label."""
+    if loss.endswith("focal"):
+        return -log_probabilities * log_probabilities.expm1() ** 2
+    return -log_probabilities
 
-    loss_name = "cross_entropy"
+
+class Classification(Task):
+    """Logits start at the log of the training split's class frequencies.
+
+    Class weights and label smoothing act as in `torch.nn.functional.cross_entropy`. The focal loss is
+    −(1 − p)² log p (Lin et al., 2017).
+    """
+
+    loss_names = ("cross_entropy", "focal")
+    predicts_classes = True
+    rules = (ClassRule({"acc": accuracy, "f1": weighted_f1}),)
+    weights: Tensor | None
 
     def __init__(self, classes: Sequence[str], **task: Any) -> None:
         super().__init__(**task)
         self.classes = np.array(classes, str)
+        self.host_weights: np.ndarray | None = None
+        self.smoothing = 0.0
+        self.register_buffer("weights", None, persistent=False)
 
     @classmethod
     def fit(cls, label_names: Sequence[str], labels: np.ndarray) -> Self:
@@ -62,8 +79,45 @@ class Classification(Task):
     def describe(self) -> dict[str, Any]:
         return super().describe() | {"classes": self.classes.tolist()}
 
+    def weigh_classes(self, class_weights: ClassWeights, label_smoothing: float) -> None:
+        """ "balanced" gives each class the same total weight in training. A class not named has weight 1."""
+        if not 0 <= label_smoothing < 1:
+            raise DlmfError(f"trainer.label_smoothing must be at least 0 and below 1, not {label_smoothing}")
+        self.smoothing = label_smoothing
+        if class_weights is None:
+            return
+        if class_weights == "balanced":
+            self.host_weights = np.exp(-self.host_offset) / self.out_dim
+        elif isinstance(class_weights, str):
+            raise DlmfError(
+                f"trainer.class_weights takes balanced or a weight per class, not {class_weights!r}"
+            )
+        else:
+            given = {str(name): weight for name, weight in class_weights.items()}
+            if unknown := sorted(set(given) - set(self.classes)):
+                classes = ", ".join(self.classes[:20]) + (", …" if self.out_dim > 20 else "")
+                raise DlmfError(f"trainer.class_weights names {unknown[0]!r}, but the classes are {classes}")
+            self.host_weights = np.array([given.get(name, 1) for name in self.classes], float)
+            if not (np.isfinite(self.host_weights) & (self.host_weights > 0)).all():
+                raise DlmfError("trainer.class_weights must be finite and above 0")
+        self.weights = torch.tensor(self.host_weights, dtype=torch.float32)
+
+    @property
+    def loss_name(self) -> str:
+        return self.criterion if self.host_weights is None else f"weighted_{self.criterion}"
+
     def losses(self, outputs: Tensor, targets: Tensor) -> Tensor:
-        return -self(outputs).log_softmax(-1).gather(-1, targets.long())
+        penalties = _penalty(self.criterion, self(outputs).log_softmax(-1))
+        if self.weights is not None:
+            penalties = penalties * self.weights
+        own = penalties.gather(-1, targets.long())
+        return own.lerp(penalties.mean(-1, keepdim=True), self.smoothing) if self.smoothing else own
+
+    def total_weight(self, targets: Tensor, known: Tensor) -> Tensor:
+        if self.weights is None:
+            return super().total_weight(targets, known)
+        total = (self.weights[targets.long()] * known).sum()
+        return total + (total == 0)
 
     def read_labels(self, labels: np.ndarray) -> np.ndarray:
         return _as_class_names(labels)
@@ -76,13 +130,14 @@ class Classification(Task):
     def decide(self, outputs: np.ndarray) -> np.ndarray:
         return self.classes[(self.host_offset + outputs).argmax(1), None]
 
-    def validation_loss(self, labels: np.ndarray, outputs: np.ndarray) -> float:
+    def known(self, labels: np.ndarray) -> np.ndarray:
+        return labels != MISSING
+
+    def mean_loss(self, name: str, labels: np.ndarray, outputs: np.ndarray) -> float:
         targets = self.targets(labels)[:, 0]
         known = ~np.isnan(targets)
-        logits = torch.from_numpy(self.host_offset + outputs[known])
-        return torch.nn.functional.cross_entropy(logits, torch.from_numpy(targets[known]).long()).item()
-
-    def metrics(self, labels: np.ndarray, predictions: np.ndarray) -> dict[str, Any]:
-        known = labels != MISSING
-        pair = labels[known], predictions[known]
-        return {"acc": accuracy(*pair), "f1": weighted_f1(*pair)}
+        numbers = torch.from_numpy(targets[known]).long()
+        penalties = _penalty(name, torch.from_numpy(self.host_offset + outputs[known]).log_softmax(-1))
+        weighted = name.startswith("weighted_")
+        weights = torch.from_numpy(self.host_weights) if weighted else None
+        return -torch.nn.functional.nll_loss(penalties, numbers, weights).item()

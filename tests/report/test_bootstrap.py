@@ -24,7 +24,7 @@ def test_a_draw_scores_as_the_task_does_on_the_repeated_samples(task, targets, s
         predictions = np.full_like(labels, 0.1) if constant else labels + random.normal(size=labels.shape)
         labels[random.random(labels.shape) < 0.2] = np.nan
     fitted = fit_task(task, [f"target{place}" for place in range(labels.shape[1])], labels)
-    resampling = Resampling(task, labels, random.integers(12, size=60))
+    resampling = Resampling(fitted, labels, random.integers(12, size=60))
     scores = resampling.score(predictions)
     for draw in range(4):
         rows = np.repeat(np.arange(60), resampling.weights[draw, resampling.unit_of].astype(int))
@@ -36,7 +36,7 @@ def test_a_draw_scores_as_the_task_does_on_the_repeated_samples(task, targets, s
 
 
 def _difference(labels, groups, first, second, metric="mae", task="regression", seed=0):
-    resampling = Resampling(task, labels, groups, seed)
+    resampling = Resampling(fit_task(task, ["score"], labels), labels, groups, seed)
     sides = [Estimate.over_seeds([resampling.score(run)[metric] for run in runs]) for runs in (first, second)]
     return difference(*sides, resampling.effective_units)
 

@@ -134,7 +134,7 @@ def test_classification_and_its_floor(train, small_arrays):
     floor = train("b", data, task="classification", model="constant")
     assert floor.metrics["test"]["acc"] == 100 * np.mean(data["test"]["labels"] == "NA")
     assert run.metrics["valid"]["cross_entropy"] < 0.8 * floor.metrics["valid"]["cross_entropy"]
-    assert set(run.predictions.label) == {"'=up()", "NA"}
+    assert set(run.predictions.label) == {"=up()", "NA"}
 
 
 def test_several_targets_get_their_own_columns(train, small_arrays):
