@@ -5,6 +5,7 @@ from pathlib import Path
 from typing import Any
 
 from dlmf.data.dataset import MultimodalDataset
+from dlmf.data.membership import record_splits
 from dlmf.errors import DlmfError
 from dlmf.runs.folders import Run
 from dlmf.runs.predictions import write_predictions
@@ -39,8 +40,16 @@ def combine(predictors: Sequence[Predictor]) -> Predictor:
                 raise DlmfError(f"these models differ in their {what}, so they cannot form an ensemble")
     members = [member for predictor in predictors for member in predictor.members]
     configs = [config for predictor in predictors for config in predictor.model_configs]
+    records = {repr(record): record for predictor in predictors for record in predictor.split_records}
     return Predictor(
-        first.standardiser, members, first.task, first.layout, configs, first.text_encoder, first.one_step
+        first.standardiser,
+        members,
+        first.task,
+        first.layout,
+        configs,
+        first.text_encoder,
+        first.one_step,
+        list(records.values()),
     )
 
 
@@ -48,6 +57,7 @@ def combine(predictors: Sequence[Predictor]) -> Predictor:
 def save_ensemble(runs: Sequence[Run], dataset: MultimodalDataset, folder: Path) -> dict[str, Any]:
     """Write best.ckpt and ensemble_predictions.csv, and return the metrics as SPLIT_ensemble."""
     ensemble = combine([Predictor.load(run.checkpoint) for run in runs])
+    ensemble.split_records = ensemble.split_records or [record_splits(dataset)]  # Old runs have none.
     ensemble.save(folder / "best.ckpt")
     splits = {name: dataset.splits[name] for name in EVALUATED_SPLITS}
     outputs = {name: ensemble.member_outputs(split) for name, split in splits.items()}

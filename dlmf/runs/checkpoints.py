@@ -2,6 +2,8 @@
 
 import io
 import pickle
+import zipfile
+import zlib
 from pathlib import Path
 from typing import Any, NoReturn
 
@@ -11,6 +13,16 @@ from dlmf.errors import DlmfError
 from dlmf.files import atomic_path
 
 CHECKPOINT_VERSION = 1
+_DAMAGE = (
+    pickle.UnpicklingError,
+    zipfile.BadZipFile,
+    zlib.error,
+    RuntimeError,
+    EOFError,
+    LookupError,
+    ValueError,
+    OSError,
+)
 
 
 class _Content(dict[str, Any]):
@@ -36,8 +48,12 @@ def load_checkpoint(path: Path, kind: str) -> dict[str, Any]:
     if not path.is_file():
         raise DlmfError(f"no checkpoint at {path}")
     try:
+        # torch.load skips the archive's checksums, and would take damaged weights for sound ones.
+        with zipfile.ZipFile(path) as archive:
+            if archive.testzip() is not None:
+                raise zipfile.BadZipFile
         content = torch.load(path, map_location="cpu", weights_only=True)
-    except (pickle.UnpicklingError, RuntimeError, EOFError, LookupError, ValueError, OSError):
+    except _DAMAGE:
         raise DlmfError(f"{path} is damaged, or holds more than tensors and plain values") from None
     if not isinstance(content, dict) or content.get("kind") != kind:
         raise DlmfError(f"{path} is not a dlmf checkpoint of a {kind}")

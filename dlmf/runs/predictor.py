@@ -12,6 +12,7 @@ from torch import Tensor, nn
 from dlmf.build import model_factory
 from dlmf.data.batches import Layout, evaluation_batches, in_row_order
 from dlmf.data.dataset import MultimodalDataset, Split
+from dlmf.data.membership import SplitRecord, record_splits
 from dlmf.data.standardise import Standardiser
 from dlmf.errors import DlmfError
 from dlmf.models import Constant, Model
@@ -29,6 +30,7 @@ class Predictor(nn.Module):
         model_configs: each member's settings, from which it is rebuilt.
         text_encoder: the description of the frozen encoder whose features the members read as text.
         one_step: the modalities that had a single step in training.
+        split_records: which samples the members were trained, validated and tested on. Old files have none.
     """
 
     def __init__(
@@ -40,6 +42,7 @@ class Predictor(nn.Module):
         model_configs: Sequence[dict[str, Any]],
         text_encoder: dict[str, Any] | None = None,
         one_step: Sequence[str] = (),
+        split_records: Sequence[SplitRecord] = (),
     ) -> None:
         super().__init__()
         self.standardiser = standardiser
@@ -50,6 +53,7 @@ class Predictor(nn.Module):
         self.model_configs = list(model_configs)
         self.text_encoder = text_encoder
         self.one_step = list(one_step)
+        self.split_records = list(split_records)
         self.eval()
 
     @classmethod
@@ -58,7 +62,14 @@ class Predictor(nn.Module):
         text = data.dataset.encoder.describe() if isinstance(data.dataset, EncodedDataset) else None
         one_step = [name for name, mask in data.dataset.splits["train"].masks.items() if mask.shape[1] == 1]
         return cls(
-            data.standardiser, [learner.model], data.task, learner.layout, [model_config], text, one_step
+            data.standardiser,
+            [learner.model],
+            data.task,
+            learner.layout,
+            [model_config],
+            text,
+            one_step,
+            [record_splits(data.dataset)],
         )
 
     @property
@@ -106,6 +117,7 @@ class Predictor(nn.Module):
             "layout": asdict(self.layout),
             "text_encoder": self.text_encoder,
             "one_step": self.one_step,
+            "split_records": self.split_records,
             "state_dict": {name: values.cpu() for name, values in self.state_dict().items()},
         }
         save_checkpoint(path, "trained model", content)
@@ -124,7 +136,14 @@ class Predictor(nn.Module):
         configs = [member["model"] for member in content["members"]]
         layout = Layout(**content["layout"])
         predictor = cls(
-            Standardiser(dims), members, task, layout, configs, content["text_encoder"], content["one_step"]
+            Standardiser(dims),
+            members,
+            task,
+            layout,
+            configs,
+            content["text_encoder"],
+            content["one_step"],
+            content.get("split_records", ()),
         )
         try:
             predictor.load_state_dict(content["state_dict"])
