@@ -13,7 +13,7 @@ from dlmf.coupled.problems.loading import load_problem
 from dlmf.coupled.problems.modalities import modalities_problem
 from dlmf.coupled.problems.outputs import write_outputs
 from dlmf.coupled.problems.problem import Problem, solve
-from dlmf.coupled.problems.schema import Settings, validated
+from dlmf.coupled.problems.schema import FitSettings, validated
 from dlmf.errors import DlmfError
 from dlmf.files import write_text
 from dlmf.passwords import without_secrets
@@ -25,10 +25,10 @@ def run(config: DictConfig) -> None:
     # Hydra would read `problem` as one of its own configs, so only the text that was typed is taken from it.
     name = HydraConfig.get().runtime.choices.get("problem")
     typed: Any = OmegaConf.to_container(
-        OmegaConf.masked_copy(config, list(Settings.model_fields)), resolve=True
+        OmegaConf.masked_copy(config, list(FitSettings.model_fields)), resolve=True
     )
     typed["select"] = {key: value for key, value in typed["select"].items() if value is not None}
-    overrides = validated(Settings, typed, "the command line")
+    overrides = validated(FitSettings, typed, "the command line")
     folder = run_folder()
     settings = OmegaConf.to_yaml(without_secrets(to_plain(config) | {"problem": name}))
     _require_free(folder, settings)

@@ -1,8 +1,4 @@
-"""Joint CP decompositions with flexible couplings (Cohen, Cabral Farias and Comon, 2016).
-
-To read the solver, start at `fitting` (the plan), then `descent` (the loop), `least_squares` (one sweep) and
-`joint` (the coupled update).
-"""
+"""Joint CP decompositions with flexible couplings (Cohen, Cabral Farias and Comon, 2016)."""
 
 from dlmf.coupled.api import coupled_cp, tweedie_cp
 from dlmf.coupled.bounds import bayesian_bound, cramer_rao_bound

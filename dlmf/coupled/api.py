@@ -8,16 +8,24 @@ from typing import Any
 
 import torch
 
-from dlmf.coupled.couplings import Coupling, Layout, TweedieCoupling, check_positive, check_power, read_links
-from dlmf.coupled.data import Dataset, Datasets, first_position, named_arrays, per_dataset, read_datasets
-from dlmf.coupled.descent import Effort, Progress
-from dlmf.coupled.fitting import Solution, fit, fit_compressed
-from dlmf.coupled.gaps import block_unknowns
-from dlmf.coupled.least_squares import LeastSquares
-from dlmf.coupled.links import Link, linked_groups
-from dlmf.coupled.model import Model
+from dlmf.coupled.couplings import (
+    Coupling,
+    Dimensions,
+    TweedieCoupling,
+    check_positive,
+    check_power,
+    read_links,
+)
+from dlmf.coupled.inputs import Datasets, first_position, named_arrays, per_dataset, read_datasets
 from dlmf.coupled.result import CoupledFit, build_result, warn_of_trouble
-from dlmf.coupled.tweedie import Tweedie
+from dlmf.coupled.solver.dataset import Dataset
+from dlmf.coupled.solver.descent import Progress, SearchOptions
+from dlmf.coupled.solver.fitting import Solution, fit, fit_compressed
+from dlmf.coupled.solver.gaps import block_unknowns
+from dlmf.coupled.solver.least_squares import LeastSquares
+from dlmf.coupled.solver.links import Link, linked_groups
+from dlmf.coupled.solver.objective import Objective
+from dlmf.coupled.solver.tweedie import Tweedie
 from dlmf.errors import DlmfError, require_positive_integers
 
 # Couplings through dense maps solve one system of common rows × shared components.
@@ -77,10 +85,10 @@ def coupled_cp(
         >>> np.allclose(shared * weights @ loadings.T, matrix)
         True
     """
-    effort = _read_effort(starts, max_iterations, tolerance, seed, progress)
+    search = _read_search(starts, max_iterations, tolerance, seed, progress)
     data = read_datasets(datasets, rank, batched, device)
-    layouts = [Layout(dataset.name, dataset.shape, dataset.rank) for dataset in data]
-    links = read_links(couplings, Coupling, layouts, data[0].values.device)
+    dimensions = [Dimensions(dataset.name, dataset.shape, dataset.rank) for dataset in data]
+    links = read_links(couplings, Coupling, dimensions, data[0].values.device)
     _check_solvable(links, data, pin_scale)
     for index, modes in enumerate(per_dataset(nonnegative, len(data), "nonnegative")):
         pinned = pinned_modes(index, len(data[index].shape), links) if pin_scale else frozenset()
@@ -88,10 +96,10 @@ def coupled_cp(
     variances = [None if sigma is None else sigma**2 for sigma in _read_levels(noise, data, "noise")]
     model = LeastSquares(_with_shrinkage(data, shrink_missing), links, pin_scale)
     if compress is None:
-        solution = fit(model, variances, effort)
+        solution = fit(model, variances, search)
     else:
         _check_compressible(data, compress)
-        solution = fit_compressed(model, variances, effort, compress)
+        solution = fit_compressed(model, variances, search, compress)
     return _finish(replace(model, datasets=dict(enumerate(data))), solution, datasets, batched, warn)
 
 
@@ -125,10 +133,10 @@ def tweedie_cp(
 
     The other arguments are those of `coupled_cp`.
     """
-    effort = _read_effort(starts, max_iterations, tolerance, seed, progress)
+    search = _read_search(starts, max_iterations, tolerance, seed, progress)
     data = read_datasets(datasets, rank, batched, device)
-    layouts = [Layout(dataset.name, dataset.shape, dataset.rank) for dataset in data]
-    links = read_links(couplings, TweedieCoupling, layouts, data[0].values.device)
+    dimensions = [Dimensions(dataset.name, dataset.shape, dataset.rank) for dataset in data]
+    links = read_links(couplings, TweedieCoupling, dimensions, data[0].values.device)
     for index, its_power in enumerate(per_dataset(power, len(data), "power")):
         dataset = data[index]
         data[index] = replace(
@@ -142,7 +150,7 @@ def tweedie_cp(
     in_float64 = {
         index: replace(dataset, values=dataset.values.double()) for index, dataset in enumerate(data)
     }
-    solution = fit(Tweedie(in_float64, links, pin_scale=True), dispersions, effort)
+    solution = fit(Tweedie(in_float64, links, pin_scale=True), dispersions, search)
     return _finish(Tweedie(dict(enumerate(data)), links, pin_scale=True), solution, datasets, batched, warn)
 
 
@@ -152,7 +160,9 @@ def pinned_modes(index: int, order: int, links: Sequence[Link]) -> frozenset[int
     return frozenset(range(order)) - (coupled or {order - 1})
 
 
-def _finish(model: Model, solution: Solution, datasets: Datasets, batched: bool, warn: bool) -> CoupledFit:
+def _finish(
+    model: Objective, solution: Solution, datasets: Datasets, batched: bool, warn: bool
+) -> CoupledFit:
     result = build_result(model, solution, list(named_arrays(datasets).values()))
     if warn:
         warn_of_trouble(result)
@@ -169,13 +179,13 @@ def seeded_generator(seed: int | None) -> torch.Generator:
     return generator.manual_seed(int(seed))
 
 
-def _read_effort(
+def _read_search(
     starts: int | None, max_iterations: int, tolerance: float, seed: int | None, progress: Progress | None
-) -> Effort:
+) -> SearchOptions:
     require_positive_integers(starts=1 if starts is None else starts, max_iterations=max_iterations)
     if not isinstance(tolerance, Real) or not 0 <= tolerance < 1:
         raise DlmfError(f"tolerance must be at least 0 and below 1, not {tolerance!r}")
-    return Effort(starts, max_iterations, tolerance, seeded_generator(seed), progress)
+    return SearchOptions(starts, max_iterations, tolerance, seeded_generator(seed), progress)
 
 
 def _read_levels(setting: Any, data: Sequence[Dataset], what: str) -> list[float | None]:

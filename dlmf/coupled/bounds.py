@@ -12,11 +12,11 @@ import scipy.linalg
 import torch
 from numpy.typing import NDArray
 
-from dlmf.coupled.algebra import Key
 from dlmf.coupled.api import pinned_modes
-from dlmf.coupled.couplings import Coupling, Layout, check_positive, read_links
-from dlmf.coupled.data import Array, as_tensor, per_dataset
-from dlmf.coupled.links import Link
+from dlmf.coupled.couplings import Coupling, Dimensions, check_positive, read_links
+from dlmf.coupled.inputs import Array, as_tensor, per_dataset
+from dlmf.coupled.solver.algebra import Key
+from dlmf.coupled.solver.links import Link
 from dlmf.errors import DlmfError
 
 Matrix = NDArray[np.float64]
@@ -95,8 +95,10 @@ def _bound(
             raise DlmfError(
                 f"dataset {k} needs two or more factors of one rank, not {[f.shape[1:] for f in own]}"
             )
-    layouts = [Layout(str(k), tuple(f.shape[1] for f in own), own[0].shape[2]) for k, own in enumerate(draws)]
-    links = read_links(couplings, Coupling, layouts, torch.device("cpu"))
+    dimensions = [
+        Dimensions(str(k), tuple(f.shape[1] for f in own), own[0].shape[2]) for k, own in enumerate(draws)
+    ]
+    links = read_links(couplings, Coupling, dimensions, torch.device("cpu"))
     shapes = {(k, mode): factor.shape[1:] for k, own in enumerate(draws) for mode, factor in enumerate(own)}
     *firsts, total = accumulate((math.prod(shape) for shape in shapes.values()), initial=0)
     if total > MOST_PARAMETERS:
@@ -122,8 +124,8 @@ def _bound(
         exact = np.vstack([exact, gaps[~soft]])
 
     free = np.ones(total, dtype=bool)
-    for k, layout in enumerate(layouts):
-        for mode in pinned_modes(k, len(layout.shape), links):
+    for k, sizes in enumerate(dimensions):
+        for mode in pinned_modes(k, len(sizes.shape), links):
             free[places[k, mode][0]] = False
     bound = np.zeros(total)
     bound[free] = _diagonal_of_inverse(information[np.ix_(free, free)], exact[:, free])

@@ -9,8 +9,8 @@ from typing import Any, NamedTuple
 import torch
 from torch import Tensor
 
-from dlmf.coupled.data import Array, as_tensor
-from dlmf.coupled.links import Link, Side
+from dlmf.coupled.inputs import Array, as_tensor
+from dlmf.coupled.solver.links import Link, Side
 from dlmf.errors import DlmfError, require_positive_integers
 
 Components = int | Mapping[Any, Sequence[int]] | None
@@ -57,7 +57,7 @@ class TweedieCoupling:
     components: Components = None
 
 
-class Layout(NamedTuple):
+class Dimensions(NamedTuple):
     """What a coupling must know of a dataset."""
 
     name: str
@@ -77,7 +77,9 @@ def check_positive(value: Any, what: str) -> float:
     return float(value)
 
 
-def read_links(couplings: Any, kind: type, layouts: Sequence[Layout], device: torch.device) -> list[Link]:
+def read_links(
+    couplings: Any, kind: type, dimensions: Sequence[Dimensions], device: torch.device
+) -> list[Link]:
     """Check the user's couplings, which must be of class `kind`, and split them into pairs."""
     if isinstance(couplings, Coupling | TweedieCoupling):
         couplings = [couplings]
@@ -86,12 +88,12 @@ def read_links(couplings: Any, kind: type, layouts: Sequence[Layout], device: to
         what = f"coupling {number}"
         if not isinstance(coupling, kind):
             raise DlmfError(f"{what} must be a {kind.__name__}, not a {type(coupling).__name__}")
-        links += _pairs(coupling, what, layouts, device)
+        links += _pairs(coupling, what, dimensions, device)
     return links
 
 
-def _pairs(coupling: Any, what: str, layouts: Sequence[Layout], device: torch.device) -> list[Link]:
-    sides, rows = _read_sides(coupling, what, layouts, device)
+def _pairs(coupling: Any, what: str, dimensions: Sequence[Dimensions], device: torch.device) -> list[Link]:
+    sides, rows = _read_sides(coupling, what, dimensions, device)
     if isinstance(coupling, TweedieCoupling):
         dispersion = check_positive(coupling.dispersion, f"the dispersion of {what}")
         power = check_power(coupling.power, f"the power of {what}")
@@ -122,31 +124,33 @@ def _finite(array: Array, what: str, device: torch.device) -> Tensor:
     return tensor
 
 
-def _by_index(setting: Any, what: str, layouts: Sequence[Layout]) -> dict[int, Any]:
+def _by_index(setting: Any, what: str, dimensions: Sequence[Dimensions]) -> dict[int, Any]:
     if not isinstance(setting, Mapping):
         raise DlmfError(f"{what} must be a dict with an entry per dataset, not {type(setting).__name__}")
-    known: dict[Any, int] = {layout.name: index for index, layout in enumerate(layouts)}
-    known |= {index: index for index in range(len(layouts))}
+    known: dict[Any, int] = {sizes.name: index for index, sizes in enumerate(dimensions)}
+    known |= {index: index for index in range(len(dimensions))}
     for dataset in setting:
         if dataset not in known:
-            names = ", ".join(layout.name for layout in layouts)
+            names = ", ".join(sizes.name for sizes in dimensions)
             raise DlmfError(f"{what} name dataset {dataset}, but the datasets are {names}")
     return {known[dataset]: value for dataset, value in setting.items()}
 
 
 def _read_sides(
-    coupling: Any, what: str, layouts: Sequence[Layout], device: torch.device
+    coupling: Any, what: str, dimensions: Sequence[Dimensions], device: torch.device
 ) -> tuple[list[Side], int]:
-    modes = _by_index(coupling.modes, f"the modes of {what}", layouts)
-    maps = _by_index(getattr(coupling, "maps", None) or {}, f"the maps of {what}", layouts)
+    modes = _by_index(coupling.modes, f"the modes of {what}", dimensions)
+    maps = _by_index(getattr(coupling, "maps", None) or {}, f"the maps of {what}", dimensions)
     if len(modes) < 2:
         raise DlmfError(f"{what} must name a mode in each of two or more datasets")
     if stray := maps.keys() - modes.keys():
-        raise DlmfError(f"{what} has a map for dataset {layouts[min(stray)].name}, which is not in its modes")
-    components = _read_components(coupling.components, list(modes), what, layouts)
+        raise DlmfError(
+            f"{what} has a map for dataset {dimensions[min(stray)].name}, which is not in its modes"
+        )
+    components = _read_components(coupling.components, list(modes), what, dimensions)
     sides, rows = [], {}
     for index, mode in modes.items():
-        name, shape, _ = layouts[index]
+        name, shape, _ = dimensions[index]
         if not isinstance(mode, Integral) or not -len(shape) <= int(mode) < len(shape):
             raise DlmfError(
                 f"{what} names mode {mode!r} of dataset {name}, which has modes 0 to {len(shape) - 1}"
@@ -170,17 +174,17 @@ def _read_sides(
 
 
 def _read_components(
-    components: Components, datasets: list[int], what: str, layouts: Sequence[Layout]
+    components: Components, datasets: list[int], what: str, dimensions: Sequence[Dimensions]
 ) -> dict[int, list[int]]:
     if isinstance(components, Mapping):
-        given = _by_index(components, f"the components of {what}", layouts)
+        given = _by_index(components, f"the components of {what}", dimensions)
         chosen = {index: list(given.get(index, ())) for index in datasets}
     else:
-        count = min(layouts[index].rank for index in datasets) if components is None else components
+        count = min(dimensions[index].rank for index in datasets) if components is None else components
         require_positive_integers(**{f"the number of components of {what}": count})
         chosen = {index: list(range(count)) for index in datasets}
     for index, positions in chosen.items():
-        name, _, rank = layouts[index]
+        name, _, rank = dimensions[index]
         if not positions or len(positions) != len(chosen[datasets[0]]):
             raise DlmfError(f"{what} must list equally many components for each dataset; see dataset {name}")
         if len(set(positions) & set(range(rank))) != len(positions):

@@ -11,10 +11,11 @@ import torch
 from numpy.typing import NDArray
 from torch import Tensor
 
-from dlmf.coupled.algebra import Factors, factors_of, reconstruct, row_norms, signs
-from dlmf.coupled.data import Array, Dataset
-from dlmf.coupled.fitting import Solution
-from dlmf.coupled.model import Model
+from dlmf.coupled.inputs import Array
+from dlmf.coupled.solver.algebra import Factors, factors_of, reconstruct, row_norms, signs
+from dlmf.coupled.solver.dataset import Dataset
+from dlmf.coupled.solver.fitting import Solution
+from dlmf.coupled.solver.objective import Objective
 from dlmf.errors import DlmfError
 
 log = logging.getLogger(__name__)
@@ -113,7 +114,7 @@ class CoupledFit:
         return "\n".join(lines)
 
 
-def build_result(model: Model, solution: Solution, inputs: list[Array]) -> CoupledFit:
+def build_result(model: Objective, solution: Solution, inputs: list[Array]) -> CoupledFit:
     """The batched result, in the inputs' kind of array."""
     factors, datasets = solution.best.factors, model.datasets
     errors = [_relative_error(dataset, factors_of(factors, k)) for k, dataset in datasets.items()]
@@ -175,7 +176,7 @@ def _is_degenerate(dataset: Dataset, factors: list[Tensor]) -> Tensor:
     return (congruence.amin((1, 2)) < DEGENERATE_CONGRUENCE) | (largest > DEGENERATE_SIZE * data_size)
 
 
-def _standard_form(model: Model, factors: Factors) -> tuple[dict[int, Tensor], Factors]:
+def _standard_form(model: Objective, factors: Factors) -> tuple[dict[int, Tensor], Factors]:
     """Weights (problems, rank, 1), and unit components that point mostly upwards and agree across links."""
     flips = {key: signs((factor * factor.abs()).sum(-1, keepdim=True)) for key, factor in factors.items()}
     fixed = {key for key in factors if key[1] in model.datasets[key[0]].nonnegative}

@@ -10,7 +10,7 @@ from numpy.typing import NDArray
 
 from dlmf.coupled.api import coupled_cp, seeded_generator
 from dlmf.coupled.couplings import Coupling
-from dlmf.coupled.data import Datasets, per_dataset, read_datasets
+from dlmf.coupled.inputs import Datasets, per_dataset, read_datasets
 from dlmf.coupled.result import CoupledFit
 from dlmf.errors import DlmfError, require_positive_integers
 

@@ -3,7 +3,7 @@ import torch
 from hypothesis import given
 from hypothesis import strategies as st
 
-from dlmf.coupled.algebra import DimensionTree, reconstruct
+from dlmf.coupled.solver.algebra import DimensionTree, reconstruct
 from tests.coupled.helpers import full
 
 
@@ -15,10 +15,10 @@ def test_products_equal_those_of_the_full_tensor(shape, rank, shared):
     tree = DimensionTree(torch.tensor(tensors))
     for mode in range(len(shape)):
         result = tree.mttkrp(factors, mode)
-        for lane in range(3):
-            own = [factor[lane].T.clone().requires_grad_() for factor in factors]
-            (full(own) * torch.tensor(tensors[0 if shared else lane])).sum().backward()
-            torch.testing.assert_close(result[lane].T, own[mode].grad)
-            torch.testing.assert_close(reconstruct(factors)[lane], full(own).detach())
+        for start in range(3):
+            own = [factor[start].T.clone().requires_grad_() for factor in factors]
+            (full(own) * torch.tensor(tensors[0 if shared else start])).sum().backward()
+            torch.testing.assert_close(result[start].T, own[mode].grad)
+            torch.testing.assert_close(reconstruct(factors)[start], full(own).detach())
         # The tree must notice that a factor has changed.
         factors[mode] = torch.tensor(random.normal(size=factors[mode].shape))

@@ -6,11 +6,12 @@ import scipy.linalg
 import scipy.optimize
 import torch
 
-from dlmf.coupled import Coupling, coupled_cp, dirichlet_map, interpolation_map, joint_solvers
-from dlmf.coupled.algebra import factors_of
-from dlmf.coupled.couplings import Layout, read_links
-from dlmf.coupled.data import read_datasets
-from dlmf.coupled.normal_equations import EquationBuilder
+from dlmf.coupled import Coupling, coupled_cp, dirichlet_map, interpolation_map
+from dlmf.coupled.couplings import Dimensions, read_links
+from dlmf.coupled.inputs import read_datasets
+from dlmf.coupled.solver import joint_solvers
+from dlmf.coupled.solver.algebra import factors_of
+from dlmf.coupled.solver.normal_equations import EquationBuilder
 
 
 @pytest.mark.parametrize("nonnegative", [None, "active set", "barrier"])
@@ -58,7 +59,7 @@ def test_pinned_update_equals_a_dense_least_squares_solve(mapped, missing, nonne
     expected = scipy.optimize.nnls(matrix, target)[0] if nonnegative else np.linalg.lstsq(matrix, target)[0]
 
     datasets = read_datasets(data, ranks, batched=False, device=None)
-    links = read_links([coupling], Coupling, [Layout(d.name, d.shape, d.rank) for d in datasets], "cpu")
+    links = read_links([coupling], Coupling, [Dimensions(d.name, d.shape, d.rank) for d in datasets], "cpu")
     equations = {
         (k, mode): EquationBuilder(datasets[k])(factors_of(factors, k), mode).weighted(
             torch.tensor([noise[k] ** -2], dtype=torch.float64)

@@ -7,7 +7,7 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 from dlmf.coupled import Coupling, coupled_cp
-from dlmf.coupled.least_squares import LeastSquares
+from dlmf.coupled.solver.least_squares import LeastSquares
 from tests.coupled.helpers import coupled_pair, full, leaves, objective
 
 RANDOM = np.random.default_rng(5)

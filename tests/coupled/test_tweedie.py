@@ -4,7 +4,7 @@ import torch
 from sklearn.metrics import mean_tweedie_deviance
 
 from dlmf.coupled import TweedieCoupling, tweedie_cp
-from dlmf.coupled.tweedie import Tweedie, divergence
+from dlmf.coupled.solver.tweedie import Tweedie, divergence
 from dlmf.errors import DlmfError
 from tests.coupled.helpers import cosines, full
 

@@ -16,9 +16,9 @@ from dlmf.coupled.problems.schema import (
     CouplingSpec,
     DatasetSpec,
     FileSpec,
+    FitSettings,
     ModeSpec,
     Numbers,
-    Settings,
     read_problem_file,
 )
 from dlmf.errors import DlmfError
@@ -33,7 +33,7 @@ def load_problem(path: Path, folder: Path | None = None) -> Problem:
         for number, coupling in enumerate(spec.couplings)
     ]
     return Problem(
-        datasets, couplings, Settings(**{name: getattr(spec, name) for name in Settings.model_fields})
+        datasets, couplings, FitSettings(**{name: getattr(spec, name) for name in FitSettings.model_fields})
     )
 
 

@@ -7,7 +7,7 @@ from numpy.typing import NDArray
 
 from dlmf.coupled.couplings import Coupling
 from dlmf.coupled.problems.problem import Axis, Measurement, Problem
-from dlmf.coupled.problems.schema import Settings
+from dlmf.coupled.problems.schema import FitSettings
 from dlmf.data.dataset import MultimodalDataset
 from dlmf.errors import DlmfError
 
@@ -47,7 +47,7 @@ def modalities_problem(
             steps = Axis("step", coordinates=np.arange(values.shape[1]))
             measurements[name] = Measurement(values, [samples, steps, Axis("feature")])
     couplings = [Coupling(dict.fromkeys(measurements, 0))] if len(measurements) > 1 else []
-    return Problem(measurements, couplings, Settings(rank=DEFAULT_RANK, shrink_missing=SHRINK_PADDING))
+    return Problem(measurements, couplings, FitSettings(rank=DEFAULT_RANK, shrink_missing=SHRINK_PADDING))
 
 
 def _standardise(values: NDArray[np.float32], centre: bool) -> None:

@@ -7,11 +7,11 @@ from numpy.typing import NDArray
 
 from dlmf.coupled.api import coupled_cp, tweedie_cp
 from dlmf.coupled.couplings import Coupling, TweedieCoupling
-from dlmf.coupled.data import per_dataset
-from dlmf.coupled.descent import Progress
-from dlmf.coupled.problems.schema import Settings
+from dlmf.coupled.inputs import per_dataset
+from dlmf.coupled.problems.schema import FitSettings
 from dlmf.coupled.result import CoupledFit
 from dlmf.coupled.selection import Selection, select_by_holdout
+from dlmf.coupled.solver.descent import Progress
 from dlmf.errors import DlmfError
 
 
@@ -43,11 +43,11 @@ class Problem:
 
     datasets: dict[str, Measurement]
     couplings: list[Any]
-    settings: Settings = field(default_factory=Settings)
+    settings: FitSettings = field(default_factory=FitSettings)
 
 
 def solve(
-    problem: Problem, overrides: Settings, progress: Progress | None = None
+    problem: Problem, overrides: FitSettings, progress: Progress | None = None
 ) -> tuple[CoupledFit, Selection | None]:
     """Fit the problem. The command line's settings come first, then each dataset's, then the problem's."""
     options = problem.settings.model_dump(exclude_none=True) | overrides.model_dump(exclude_none=True)

@@ -79,7 +79,7 @@ class SelectSpec(Strict):
     repeats: int = 3
 
 
-class Settings(Strict):
+class FitSettings(Strict):
     """What both a problem file and the command line can set. None leaves the choice to the next in line."""
 
     rank: int | list[int] | None = None
@@ -96,7 +96,7 @@ class Settings(Strict):
     select: SelectSpec = SelectSpec()
 
 
-class ProblemSpec(Settings):
+class ProblemSpec(FitSettings):
     version: Literal[1] = 1
     datasets: dict[str, DatasetSpec]
     couplings: list[CouplingSpec] = []

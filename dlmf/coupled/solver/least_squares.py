@@ -5,19 +5,19 @@ from functools import cached_property
 import torch
 from torch import Tensor
 
-from dlmf.coupled.algebra import Factors, Key, factors_of, row_norms, signs
-from dlmf.coupled.data import Dataset
-from dlmf.coupled.joint import coupling_term
-from dlmf.coupled.joint_solvers import solve_jointly
-from dlmf.coupled.links import Link, linked_groups
-from dlmf.coupled.model import Model, Sweep
-from dlmf.coupled.normal_equations import EquationBuilder, NormalEquations
+from dlmf.coupled.solver.algebra import Factors, Key, factors_of, row_norms, signs
+from dlmf.coupled.solver.dataset import Dataset
+from dlmf.coupled.solver.joint import coupling_term
+from dlmf.coupled.solver.joint_solvers import solve_jointly
+from dlmf.coupled.solver.links import Link, linked_groups
+from dlmf.coupled.solver.normal_equations import EquationBuilder, NormalEquations
+from dlmf.coupled.solver.objective import Objective, SweepResult
 
 # ‖Y‖² − explained is free, but loses digits. Past this error, the residual is formed entry by entry.
 LEAST_RESOLUTION = 1e-5
 
 
-class LeastSquares(Model):
+class LeastSquares(Objective):
     """With `pin_scale`, the first row of each pinned mode stays at 1."""
 
     @cached_property
@@ -29,7 +29,7 @@ class LeastSquares(Model):
         groups += [([key], []) for key in keys if key not in coupled]
         return sorted(groups, key=lambda group: group[0][0][1])
 
-    def sweep(self, factors: Factors, stride: Tensor) -> Sweep:
+    def sweep(self, factors: Factors, stride: Tensor) -> SweepResult:
         factors = dict(factors)
         builders = {index: EquationBuilder(dataset) for index, dataset in self.datasets.items()}
         latest: dict[int, tuple[Key, NormalEquations]] = {}
@@ -54,7 +54,7 @@ class LeastSquares(Model):
             misfit = misfit + dataset.weight * error
             rounding = rounding + dataset.weight * 4 * lost
         objective = sum((coupling_term(link, factors, self.pin_scale) for link in self.links), misfit)
-        return Sweep(factors, objective, misfit, rounding)
+        return SweepResult(factors, objective, misfit, rounding)
 
     def _update_alone(self, key: Key, equations: NormalEquations, factor: Tensor) -> Tensor:
         dataset, mode = self.datasets[key[0]], key[1]

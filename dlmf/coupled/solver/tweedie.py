@@ -11,11 +11,11 @@ t = (N / P)^(1 / (a + b)), therefore cannot raise the objective.
 import torch
 from torch import Tensor
 
-from dlmf.coupled.algebra import TINY, DimensionTree, Factors, Key, factors_of, reconstruct
-from dlmf.coupled.data import Dataset
-from dlmf.coupled.least_squares import clip_to_nonnegative
-from dlmf.coupled.links import Link
-from dlmf.coupled.model import Model, Sweep
+from dlmf.coupled.solver.algebra import TINY, DimensionTree, Factors, Key, factors_of, reconstruct
+from dlmf.coupled.solver.dataset import Dataset
+from dlmf.coupled.solver.least_squares import clip_to_nonnegative
+from dlmf.coupled.solver.links import Link
+from dlmf.coupled.solver.objective import Objective, SweepResult
 
 # Entries stay above this share of a typical one: zero is a trap for these updates, and log C has no floor.
 FLOOR = 1e-9
@@ -41,10 +41,10 @@ def _observed_sum(entries: Tensor, dataset: Dataset) -> Tensor:
     return entries.flatten(1).sum(1)
 
 
-class Tweedie(Model):
+class Tweedie(Objective):
     """The columns of each pinned mode sum to 1. Powers of the model overflow float32, so all is float64."""
 
-    def sweep(self, factors: Factors, stride: Tensor) -> Sweep:
+    def sweep(self, factors: Factors, stride: Tensor) -> SweepResult:
         factors = dict(factors)
         for key in sorted(factors):
             factors[key] = self._update(key, factors)
@@ -61,7 +61,7 @@ class Tweedie(Model):
             drawn, mean = (side.shared(factors[side.key]) for side in link.sides)
             entries = link.power / 2 * drawn.log() + divergence(drawn, mean, link.power) / link.variance
             objective = objective + entries.sum((1, 2))
-        return Sweep(factors, objective, misfit, rounding)
+        return SweepResult(factors, objective, misfit, rounding)
 
     def gradient_parts(self, key: Key, factors: Factors) -> tuple[Tensor, Tensor, float, float]:
         """P and N, each shaped like the factor, and the exponents a and b."""

@@ -8,9 +8,9 @@ from numpy.typing import NDArray
 from scipy.optimize import linear_sum_assignment
 from torch import Tensor
 
-from dlmf.coupled.algebra import Factors, row_norms
-from dlmf.coupled.links import Link
-from dlmf.coupled.model import Model
+from dlmf.coupled.solver.algebra import Factors, row_norms
+from dlmf.coupled.solver.links import Link
+from dlmf.coupled.solver.objective import Objective
 
 MOST_CANDIDATES = 32
 CANDIDATE_DRAWS = 300
@@ -18,7 +18,7 @@ CANDIDATE_DRAWS = 300
 Orders = dict[int, NDArray[np.intp]]  # per dataset, which component goes to each position
 
 
-def _placing_order(model: Model) -> list[int]:
+def _placing_order(model: Objective) -> list[int]:
     """Tensors before matrices, and where possible each dataset after one that it is linked to."""
     waiting = sorted(model.datasets, key=lambda index: len(model.datasets[index].shape) == 2)
     pairs = [{link.first.key[0], link.second.key[0]} for link in model.links]
@@ -31,7 +31,7 @@ def _placing_order(model: Model) -> list[int]:
 
 
 def _costs(link: Link, factors: Factors, pin_scale: bool) -> NDArray[np.float64]:
-    """(lanes, shared, first rank, second rank): the squared gap of each pair in each shared position."""
+    """(starts, shared, first rank, second rank): the squared gap of each pair in each shared position."""
     first, second = (side.mapped(factors[side.key]) for side in link.sides)
     if not pin_scale:
         costs = 2 - 2 * ((first / row_norms(first)) @ (second / row_norms(second)).mT).abs().unsqueeze(1)
@@ -44,7 +44,7 @@ def _costs(link: Link, factors: Factors, pin_scale: bool) -> NDArray[np.float64]
 class Matcher:
     """Orders the components for small gaps, by the Hungarian method on one dataset at a time."""
 
-    def __init__(self, model: Model, generator: torch.Generator) -> None:
+    def __init__(self, model: Objective, generator: torch.Generator) -> None:
         self.links = model.links
         self.placing = _placing_order(model)
         self.random = np.random.default_rng(int(torch.randint(2**31, (), generator=generator)))
@@ -103,31 +103,31 @@ class Matcher:
 
 
 def matched_starts(
-    model: Model, factors: Factors, thorough: Tensor, generator: torch.Generator
+    model: Objective, factors: Factors, thorough: Tensor, generator: torch.Generator
 ) -> tuple[Factors, Tensor]:
-    """Starts for the coupled fit, and for each the lane of `factors` that it came from.
+    """Starts for the coupled fit, and for each the start of `factors` that it came from.
 
-    Lanes where `thorough` is true give one start for each candidate set of shared components.
+    Starts where `thorough` is true give one start for each candidate set of shared components.
     """
     matcher = Matcher(model, generator)
     costs = [_costs(link, factors, model.pin_scale) for link in model.links]
     sources, orders = [], []
-    for lane, try_all in enumerate(thorough.tolist()):
-        found = matcher.candidates([its[lane] for its in costs], MOST_CANDIDATES if try_all else 1)
-        sources += [lane] * len(found)
+    for start, try_all in enumerate(thorough.tolist()):
+        found = matcher.candidates([its[start] for its in costs], MOST_CANDIDATES if try_all else 1)
+        sources += [start] * len(found)
         orders += found
-    lanes = torch.tensor(sources, device=thorough.device)
+    origins = torch.tensor(sources, device=thorough.device)
     positions = {
-        k: torch.as_tensor(np.stack([order[k] for order in orders])).to(lanes) for k in model.datasets
+        k: torch.as_tensor(np.stack([order[k] for order in orders])).to(origins) for k in model.datasets
     }
-    starts = {key: factor[lanes.unsqueeze(1), positions[key[0]]] for key, factor in factors.items()}
+    starts = {key: factor[origins.unsqueeze(1), positions[key[0]]] for key, factor in factors.items()}
     for number, index in enumerate(matcher.placing):
         if len(model.datasets[index].shape) == 2:
             starts |= _rotate_matrix(model, starts, index, matcher.placing[:number])
-    return starts, lanes
+    return starts, origins
 
 
-def _rotate_matrix(model: Model, factors: Factors, index: int, placed: Sequence[int]) -> Factors:
+def _rotate_matrix(model: Objective, factors: Factors, index: int, placed: Sequence[int]) -> Factors:
     """A matrix fixes only the span of its factors, so turn them within it to face a linked dataset's."""
     for link in model.links:
         for own, other, sign in ((*link.sides, 1), (*link.sides[::-1], -1)):

@@ -5,10 +5,10 @@ from collections.abc import Mapping, Sequence
 import torch
 from torch import Tensor
 
-from dlmf.coupled.algebra import Factors, Key, row_norms, times_rows
-from dlmf.coupled.joint import JointUpdate
-from dlmf.coupled.links import Link
-from dlmf.coupled.normal_equations import NormalEquations
+from dlmf.coupled.solver.algebra import Factors, Key, row_norms, times_rows
+from dlmf.coupled.solver.joint import JointUpdate
+from dlmf.coupled.solver.links import Link
+from dlmf.coupled.solver.normal_equations import NormalEquations
 
 DAMPING = 1e-7
 FEWEST_ROWS_TO_REDUCE = 200
@@ -55,7 +55,7 @@ def _solve(update: JointUpdate, nonnegative: Sequence[Key]) -> Factors:
 
 
 def _by_active_set(update: JointUpdate, inverses: Factors, grams: Factors) -> tuple[Factors, Tensor]:
-    """Guess which entries are zero, solve, and correct the guess. Also says which lanes' guesses held.
+    """Guess which entries are zero, solve, and correct the guess. Also says which starts' guesses held.
 
     The last sweep's zeros are usually right at once, but guesses can cycle under tight, dense couplings.
     """
@@ -79,7 +79,7 @@ def _by_active_set(update: JointUpdate, inverses: Factors, grams: Factors) -> tu
 
 
 def _inverse_among(gram: Tensor, free: Tensor) -> Tensor:
-    """Each row's G⁻¹ over its free entries, (lanes, rank, rows), and zero for the others."""
+    """Each row's G⁻¹ over its free entries, (starts, rank, rows), and zero for the others."""
     both_free = free.mT.unsqueeze(-1) & free.mT.unsqueeze(-2)
     identity = torch.eye(gram.shape[-1], dtype=gram.dtype, device=gram.device)
     return torch.linalg.inv_ex(torch.where(both_free, gram, identity)).inverse * both_free

@@ -7,9 +7,9 @@ from dataclasses import replace
 import torch
 from torch import Tensor
 
-from dlmf.coupled.algebra import Factors
-from dlmf.coupled.data import Dataset, sum_of_squares
-from dlmf.coupled.links import Link, linked_groups
+from dlmf.coupled.solver.algebra import Factors
+from dlmf.coupled.solver.dataset import Dataset, sum_of_squares
+from dlmf.coupled.solver.links import Link, linked_groups
 
 # Longer modes use a randomised range finder, which builds no rows × rows matrix.
 LONGEST_EXACT_MODE = 400
@@ -57,7 +57,7 @@ def compress(
 
 
 def expand(factors: Factors, bases: Factors) -> Factors:
-    """Factors of the cores, one lane per problem, as factors of the full tensors."""
+    """Factors of the cores, one start per problem, as factors of the full tensors."""
     return {key: factor @ bases[key] if key in bases else factor for key, factor in factors.items()}
 
 

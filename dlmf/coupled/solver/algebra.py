@@ -1,7 +1,7 @@
 """Batched CP algebra.
 
-The solver advances many *lanes* at once: a lane is one start of one problem. A factor is stored as
-(lanes, rank, rows), the transpose of TensorLy's, so that products with the data read memory in order.
+The solver advances many starts at once, of one problem or of several. A factor is stored as
+(starts, rank, rows), the transpose of TensorLy's, so that products with the data read memory in order.
 Factors are always float64; only products with the data run in the data's own precision.
 """
 
@@ -23,8 +23,8 @@ def factors_of(factors: Factors, dataset: int) -> list[Tensor]:
     return [factors[key] for key in sorted(factors) if key[0] == dataset]
 
 
-def take_lanes(factors: Factors, lanes: Tensor | slice) -> Factors:
-    return {key: factor[lanes] for key, factor in factors.items()}
+def take_starts(factors: Factors, starts: Tensor | slice) -> Factors:
+    return {key: factor[starts] for key, factor in factors.items()}
 
 
 def row_norms(factor: Tensor) -> Tensor:
@@ -37,12 +37,12 @@ def signs(values: Tensor) -> Tensor:
 
 
 def khatri_rao(factors: Sequence[Tensor]) -> Tensor:
-    """(lanes, rank, n_1), (lanes, rank, n_2), ... -> (lanes, rank, n_1 n_2 ...), the last index fastest."""
+    """(starts, rank, n_1), (starts, rank, n_2), ... -> (starts, rank, n_1 n_2 ...), last index fastest."""
     return reduce(lambda left, right: (left.unsqueeze(-1) * right.unsqueeze(-2)).flatten(-2), factors)
 
 
 def reconstruct(factors: Sequence[Tensor]) -> Tensor:
-    """The full tensors [[A, B, C, ...]], (lanes, n_1, n_2, ...)."""
+    """The full tensors [[A, B, C, ...]], (starts, n_1, n_2, ...)."""
     split = balanced_split([factor.shape[-1] for factor in factors])
     unfolded = khatri_rao(factors[:split]).mT @ khatri_rao(factors[split:])
     return unfolded.view(-1, *(factor.shape[-1] for factor in factors))
@@ -53,17 +53,17 @@ def balanced_split(shape: Sequence[int]) -> int:
     return min(range(1, len(shape)), key=lambda split: math.prod(shape[:split]) + math.prod(shape[split:]))
 
 
-def slabs(matrices: Tensor, lanes: int) -> Iterator[slice]:
-    """Ranges of rows of (any, rows, columns) small enough that a temporary copy per lane costs little."""
-    height = max(1, SLAB_ENTRIES // (lanes * matrices.shape[2]))
+def slabs(matrices: Tensor, starts: int) -> Iterator[slice]:
+    """Ranges of rows of (any, rows, columns) small enough that a temporary copy per start costs little."""
+    height = max(1, SLAB_ENTRIES // (starts * matrices.shape[2]))
     return (slice(start, start + height) for start in range(0, matrices.shape[1], height))
 
 
 def times_rows(matrices: Tensor, vectors: Tensor) -> Tensor:
     """Multiply each row of a factor by its own matrix, or all by one.
 
-    (lanes, rows or 1, rank, rank) and (lanes, rank, rows) -> (lanes, rank, rows). `vectors` may also be
-    (lanes, cases, rank, rows).
+    (starts, rows or 1, rank, rank) and (starts, rank, rows) -> (starts, rank, rows). `vectors` may also be
+    (starts, cases, rank, rows).
     """
     if vectors.ndim == 3:
         if matrices.shape[1] == 1:
@@ -77,16 +77,16 @@ def times_rows(matrices: Tensor, vectors: Tensor) -> Tensor:
 def contract_others(partial: Tensor, factors: Sequence[Tensor], mode: int) -> Tensor:
     """Contract one flattened tensor per component with that component's vector in every mode but `mode`.
 
-    (lanes, rank, n_1 n_2 ...) -> (lanes, rank, n_mode).
+    (starts, rank, n_1 n_2 ...) -> (starts, rank, n_mode).
     """
-    lanes, rank = partial.shape[:2]
+    starts, rank = partial.shape[:2]
     for factor in factors[:mode]:
-        vectors = factor.reshape(lanes * rank, 1, -1)
-        partial = torch.bmm(vectors, partial.reshape(lanes * rank, factor.shape[-1], -1))
+        vectors = factor.reshape(starts * rank, 1, -1)
+        partial = torch.bmm(vectors, partial.reshape(starts * rank, factor.shape[-1], -1))
     for factor in reversed(factors[mode + 1 :]):
-        vectors = factor.reshape(lanes * rank, 1, -1)
-        partial = torch.bmm(vectors, partial.reshape(lanes * rank, -1, factor.shape[-1]).mT)
-    return partial.reshape(lanes, rank, -1)
+        vectors = factor.reshape(starts * rank, 1, -1)
+        partial = torch.bmm(vectors, partial.reshape(starts * rank, -1, factor.shape[-1]).mT)
+    return partial.reshape(starts, rank, -1)
 
 
 class DimensionTree:
@@ -96,7 +96,7 @@ class DimensionTree:
     side, so a sweep reads the data twice whatever its order.
 
     Args:
-        tensor: (lanes, n_1, n_2, ...), or (1, n_1, n_2, ...) when all lanes share it.
+        tensor: (starts, n_1, n_2, ...), or (1, n_1, n_2, ...) when all starts share it.
     """
 
     def __init__(self, tensor: Tensor) -> None:
@@ -114,7 +114,7 @@ class DimensionTree:
     def _contract(self, side: Sequence[Tensor], matrix: Tensor) -> Tensor:
         if [id(factor) for factor in side] != [id(factor) for factor in self.contracted]:
             product = khatri_rao([factor.to(matrix.dtype) for factor in side])
-            # Lanes that share a tensor become the rows of one large matrix product.
+            # Starts that share a tensor become the rows of one large matrix product.
             stacked = product.reshape(len(matrix), -1, product.shape[-1])
             result = stacked[0] @ matrix[0] if len(matrix) == 1 else torch.bmm(stacked, matrix)
             self.partial = result.view(*product.shape[:2], -1).double()

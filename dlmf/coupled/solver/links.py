@@ -8,7 +8,7 @@ from itertools import takewhile
 import torch
 from torch import Tensor
 
-from dlmf.coupled.algebra import Key
+from dlmf.coupled.solver.algebra import Key
 
 
 @dataclass(frozen=True)

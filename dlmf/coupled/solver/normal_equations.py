@@ -7,8 +7,8 @@ from functools import reduce
 import torch
 from torch import Tensor
 
-from dlmf.coupled.algebra import DimensionTree, times_rows
-from dlmf.coupled.data import Dataset
+from dlmf.coupled.solver.algebra import DimensionTree, times_rows
+from dlmf.coupled.solver.dataset import Dataset
 
 NONNEGATIVE_PASSES = 3
 
@@ -18,8 +18,8 @@ class NormalEquations:
     """Row i of the factor minimises x_iᵀ G_i x_i − 2 b_iᵀ x_i.
 
     Attributes:
-        gram: G = FᵀF, (lanes, 1, rank, rank); with missing values one per row, (lanes, rows, rank, rank).
-        target: b = Y F, (lanes, rank, rows).
+        gram: G = FᵀF, (starts, 1, rank, rank); with missing values one per row, (starts, rows, rank, rank).
+        target: b = Y F, (starts, rank, rows).
     """
 
     gram: Tensor
@@ -33,7 +33,7 @@ class NormalEquations:
         return self.target - times_rows(self.gram, factor)
 
     def explained(self, factor: Tensor) -> Tensor:
-        """‖Y‖² − ‖Y − model‖², (lanes,)."""
+        """‖Y‖² − ‖Y − model‖², (starts,)."""
         return (factor * (self.target + self.downhill(factor))).sum((1, 2))
 
     def damped_gram(self, damping: float) -> Tensor:
@@ -54,7 +54,7 @@ class NormalEquations:
         if not nonnegative:
             return factor + times_rows(self.inverse(damping), self.downhill(factor))
         curvature = self.damped_gram(damping).diagonal(dim1=-2, dim2=-1).mT
-        # Per component: (lanes, rank, rows or 1) and (lanes, rows), already divided by the curvature.
+        # Per component: (starts, rank, rows or 1) and (starts, rows), already divided by the curvature.
         grams = (self.gram.permute(0, 2, 3, 1) / curvature.unsqueeze(2)).unbind(1)
         targets = (self.target / curvature).unbind(1)
         factor = factor.clone()
@@ -89,8 +89,8 @@ class EquationBuilder:
         # G_i[r, s] = Σ_jk mask_ijk (b_jr b_js) (c_kr c_ks) is itself an MTTKRP, of the mask.
         products = [self._products(factor, other) for other, factor in enumerate(factors)]
         upper = self.mask.mttkrp(products, mode).mT
-        lanes, rank, rows = target.shape
-        gram = upper.new_empty(lanes, rows, rank, rank)
+        starts, rank, rows = target.shape
+        gram = upper.new_empty(starts, rows, rank, rank)
         gram[..., self.pairs[0], self.pairs[1]] = upper
         gram[..., self.pairs[1], self.pairs[0]] = upper
         return NormalEquations(gram, target)

@@ -8,14 +8,14 @@ from typing import NamedTuple, Self
 
 from torch import Tensor
 
-from dlmf.coupled.algebra import Factors, balanced_split
-from dlmf.coupled.data import Dataset
-from dlmf.coupled.gaps import block_unknowns
-from dlmf.coupled.links import Link, linked_groups
+from dlmf.coupled.solver.algebra import Factors, balanced_split
+from dlmf.coupled.solver.dataset import Dataset
+from dlmf.coupled.solver.gaps import block_unknowns
+from dlmf.coupled.solver.links import Link, linked_groups
 
 
-class Sweep(NamedTuple):
-    """New factors, and per lane their objective, the data's part of it, and its rounding error."""
+class SweepResult(NamedTuple):
+    """New factors, and per start their objective, the data's part of it, and its rounding error."""
 
     factors: Factors
     objective: Tensor
@@ -24,7 +24,7 @@ class Sweep(NamedTuple):
 
 
 @dataclass(frozen=True)
-class Model(ABC):
+class Objective(ABC):
     """Datasets, by index, and the links between their factors."""
 
     datasets: Mapping[int, Dataset]
@@ -32,12 +32,12 @@ class Model(ABC):
     pin_scale: bool
 
     @abstractmethod
-    def sweep(self, factors: Factors, stride: Tensor) -> Sweep:
-        """Update every factor once. `stride`, (lanes, 1, 1), shortens the steps that can overshoot."""
+    def sweep(self, factors: Factors, stride: Tensor) -> SweepResult:
+        """Update every factor once. `stride`, (starts, 1, 1), shortens the steps that can overshoot."""
 
     @abstractmethod
     def extrapolate(self, factors: Factors, previous: Factors, momentum: Tensor) -> Factors:
-        """Go on from `previous` through `factors`, by `momentum`, (lanes, 1, 1), times the last step."""
+        """Go on from `previous` through `factors`, by `momentum`, (starts, 1, 1), times the last step."""
 
     @abstractmethod
     def feasible(self, factors: Factors) -> Factors:
@@ -45,17 +45,17 @@ class Model(ABC):
 
     @abstractmethod
     def residual_statistic(self, index: int, factors: Factors, objective: Tensor) -> Tensor:
-        """Σ (y − ŷ)² / ŷ^power over one dataset, (lanes,), from its own fit and that fit's objective."""
+        """Σ (y − ŷ)² / ŷ^power over one dataset, (starts,), from its own fit and that fit's objective."""
 
-    def take(self, lanes: Tensor) -> Self:
+    def take(self, starts: Tensor) -> Self:
         return replace(
-            self, datasets={index: dataset.take(lanes) for index, dataset in self.datasets.items()}
+            self, datasets={index: dataset.take(starts) for index, dataset in self.datasets.items()}
         )
 
     def alone(self, index: int) -> Self:
         return replace(self, datasets={index: self.datasets[index]}, links=())
 
-    def entries_per_lane(self) -> int:
+    def entries_per_start(self) -> int:
         """Roughly how many numbers the largest temporaries of a sweep hold."""
         total = 0
         for dataset in self.datasets.values():

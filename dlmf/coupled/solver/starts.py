@@ -3,9 +3,9 @@
 import torch
 from torch import Tensor
 
-from dlmf.coupled.algebra import contract_others, row_norms
-from dlmf.coupled.compression import compress, leading_basis
-from dlmf.coupled.data import Dataset
+from dlmf.coupled.solver.algebra import contract_others, row_norms
+from dlmf.coupled.solver.compression import compress, leading_basis
+from dlmf.coupled.solver.dataset import Dataset
 
 
 def random_starts(dataset: Dataset, count: int, generator: torch.Generator) -> list[Tensor]:

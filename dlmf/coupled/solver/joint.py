@@ -15,16 +15,16 @@ from typing import NamedTuple
 import torch
 from torch import Tensor
 
-from dlmf.coupled.algebra import Factors, Key, row_norms, signs, times_rows
-from dlmf.coupled.gaps import JITTER, GapSystem, Term
-from dlmf.coupled.links import Link, has_second_map
-from dlmf.coupled.normal_equations import NormalEquations
+from dlmf.coupled.solver.algebra import Factors, Key, row_norms, signs, times_rows
+from dlmf.coupled.solver.gaps import JITTER, GapSystem, Term
+from dlmf.coupled.solver.links import Link, has_second_map
+from dlmf.coupled.solver.normal_equations import NormalEquations
 
 EXACT_GAP = 1e-4  # relative; a wider gap means that an exact coupling is not met
 
 
 class ScaleConstraints(NamedTuple):
-    """nᵀ c = 1 for some components c of one factor, with the normals n as (lanes, components, rows)."""
+    """nᵀ c = 1 for some components c of one factor, with the normals n as (starts, components, rows)."""
 
     key: Key
     components: list[int]
@@ -33,7 +33,7 @@ class ScaleConstraints(NamedTuple):
 
 
 def _multipliers(link: Link, first: Tensor, second: Tensor, pin_scale: bool) -> tuple[Tensor, Tensor]:
-    """What each side's shared components are multiplied by to form the gap, (lanes, shared, 1)."""
+    """What each side's shared components are multiplied by to form the gap, (starts, shared, 1)."""
     if pin_scale:
         ones = first.new_ones(len(first), link.size, 1)
         return ones, -ones
@@ -43,7 +43,7 @@ def _multipliers(link: Link, first: Tensor, second: Tensor, pin_scale: bool) -> 
 
 
 def coupling_term(link: Link, factors: Factors, pin_scale: bool) -> Tensor:
-    """The link's part of the objective, (lanes,): infinite where an exact coupling is not met."""
+    """The link's part of the objective, (starts,): infinite where an exact coupling is not met."""
     first, second = (side.shared(factors[side.key]) for side in link.sides)
     first_multiplier, second_multiplier = _multipliers(link, first, second, pin_scale)
     first, second = first * first_multiplier, second * second_multiplier
@@ -102,7 +102,7 @@ class JointUpdate:
 
         `inverses` holds each G⁻¹. Changing it, and adding forces, is how entries are kept nonnegative.
         """
-        # The step is linear in the forces, (lanes, cases, rank, rows). Case 0 is the pull of the data; each
+        # The step is linear in the forces, (starts, cases, rank, rows). Case 0 is the pull of the data; each
         # scale constraint adds a case, whose strength is found afterwards.
         forces = {key: x.new_zeros(len(x), self.cases, *x.shape[1:]) for key, x in start.items()}
         for key, x in start.items():
@@ -123,7 +123,7 @@ class JointUpdate:
         return solution, {key: (strengths * forces[key]).sum(1) for key in start}
 
     def _strengths(self, start: Factors, steps: Factors, uncoupled: Factors) -> Tensor:
-        """The mix of cases, (lanes, cases, 1, 1), that meets the scale constraints. Case 0 counts once."""
+        """The mix of cases, (starts, cases, 1, 1), that meets the scale constraints. Case 0 counts once."""
         some = next(iter(start.values()))
         strengths = some.new_ones(len(some), self.cases, 1, 1)
         if self.constraints:
@@ -139,7 +139,7 @@ class JointUpdate:
         return strengths
 
     def _gaps(self, uncoupled: Factors) -> list[Tensor]:
-        """D x − μ for each link, (lanes, cases, shared, common rows). The constants belong to case 0."""
+        """D x − μ for each link, (starts, cases, shared, common rows). The constants belong to case 0."""
         gaps = []
         for link, first, second in zip(self.links, self.terms[::2], self.terms[1::2], strict=True):
             gap = first.forward(uncoupled[first.side.key]) + second.forward(uncoupled[second.side.key])

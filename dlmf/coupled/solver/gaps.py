@@ -11,8 +11,8 @@ from dataclasses import dataclass
 import torch
 from torch import Tensor
 
-from dlmf.coupled.algebra import Factors
-from dlmf.coupled.links import Link, Side, has_second_map
+from dlmf.coupled.solver.algebra import Factors
+from dlmf.coupled.solver.links import Link, Side, has_second_map
 
 JITTER = 1e-13  # keeps redundant exact constraints solvable
 FEWEST_BLOCK_UNKNOWNS = 48
@@ -23,8 +23,8 @@ class Term:
     """One factor's share of a link's gap, a block of D: selector @ factor @ mapᵀ.
 
     Attributes:
-        selector: (lanes, shared, rank). It picks and scales the shared components.
-        radial: unit vectors, (lanes, shared, common rows), whose direction is then projected out, if any.
+        selector: (starts, shared, rank). It picks and scales the shared components.
+        radial: unit vectors, (starts, shared, common rows), whose direction is then projected out, if any.
     """
 
     link: int
@@ -33,7 +33,7 @@ class Term:
     radial: Tensor | None = None
 
     def forward(self, cases: Tensor) -> Tensor:
-        """(lanes, cases, rank, rows) -> (lanes, cases, shared, common rows)."""
+        """(starts, cases, rank, rows) -> (starts, cases, shared, common rows)."""
         return self.project(self.side.mapped(self.selector.unsqueeze(1) @ cases))
 
     def backward(self, pulls: Tensor) -> Tensor:
@@ -70,7 +70,7 @@ def block_unknowns(links: Sequence[Link], pin_scale: bool) -> int:
 
 
 class GapSystem:
-    """The matrix D G⁻¹ Dᵀ + σ², from the terms of D and each G⁻¹, (lanes, rows or 1, rank, rank)."""
+    """The matrix D G⁻¹ Dᵀ + σ², from the terms of D and each G⁻¹, (starts, rows or 1, rank, rank)."""
 
     def __init__(self, links: Sequence[Link], terms: Sequence[Term], inverses: Factors) -> None:
         self.links = links
@@ -88,7 +88,7 @@ class GapSystem:
         self.dense = any(term.radial is not None for term in terms)
 
     def solve(self, gaps: Sequence[Tensor]) -> Sequence[Tensor]:
-        """λ. Both it and the gaps are, for each link, (lanes, cases, shared, common rows)."""
+        """λ. Both it and the gaps are, for each link, (starts, cases, shared, common rows)."""
         return (
             self._solve_blocks(gaps) if any(link.has_maps for link in self.links) else self._solve_rows(gaps)
         )
@@ -169,7 +169,7 @@ def _parts(matrix: Tensor, heights: list[int], widths: list[int]) -> list[Sequen
 
 
 def _add_variances(matrix: Tensor, variances: Sequence[Tensor], sizes: list[int]) -> None:
-    """Add each link's σ² to its stretch of the diagonal of (lanes, systems, unknowns, unknowns)."""
+    """Add each link's σ² to its stretch of the diagonal of (starts, systems, unknowns, unknowns)."""
     diagonal = matrix.diagonal(dim1=-2, dim2=-1)
     typical = diagonal.mean((1, 2), keepdim=True)
     diagonal.add_(JITTER * torch.where(diagonal > 0, diagonal, typical.masked_fill(typical == 0, 1.0)))
