@@ -1,20 +1,22 @@
 """The table and the plots of a sweep's folder."""
 
 import warnings
+from collections.abc import Callable
 from pathlib import Path
+from typing import Any
 
 import numpy as np
 import optuna
-from matplotlib.axes import Axes
+from matplotlib import pyplot
 from matplotlib.figure import Figure
-from matplotlib.ticker import MaxNLocator
-from optuna.distributions import CategoricalDistribution
+from matplotlib.ticker import LogFormatter
 from optuna.trial import FrozenTrial, TrialState
+from optuna.visualization import matplotlib as plots
 
 from dlmf.files import atomic_path, write_csv
 from dlmf.search.space import Space
 
-STYLES = {TrialState.PRUNED: ("pruned", "silver"), TrialState.COMPLETE: ("complete", "tab:blue")}
+COLUMNS = 4
 
 
 def trial_row(trial: FrozenTrial) -> dict[str, object]:
@@ -27,76 +29,64 @@ def write_trials(path: Path, trials: list[FrozenTrial], space: Space) -> None:
     write_csv(path, header, ([row[name] for name in header] for row in map(trial_row, trials)))
 
 
-def _short(name: str) -> str:
-    return name.partition(".")[2].replace("$", r"\$")
-
-
-def _scatter(axes: Axes, trials: list[FrozenTrial], places: np.ndarray) -> None:
-    losses = np.array([trial.value for trial in trials], float)
-    for state, (label, colour) in STYLES.items():
-        if (chosen := np.array([trial.state == state for trial in trials])).any():
-            axes.scatter(places[chosen], losses[chosen], s=12, color=colour, label=label, linewidths=0)
-    # A few very bad trials would otherwise squash the ones that matter.
-    low, high = losses.min(), losses.min() + 3 * (np.quantile(losses, 0.75) - losses.min())
-    if low < high < losses.max():
-        axes.set_ylim(low - 0.05 * (high - low), high)
-
-
-def _history(trials: list[FrozenTrial], loss_name: str) -> Figure:
-    figure = Figure(figsize=(7, 4), layout="constrained")
-    axes = figure.subplots()
-    numbers = np.array([trial.number for trial in trials])
-    _scatter(axes, trials, numbers)
-    best = np.minimum.accumulate(np.array([trial.value for trial in trials], float))
-    axes.step(numbers, best, where="post", color="tab:red", label="best so far")
-    axes.set(xlabel="trial", ylabel=loss_name)
-    axes.xaxis.set_major_locator(MaxNLocator(integer=True, min_n_ticks=1))
-    axes.legend()
-    return figure
-
-
-def _parameters(trials: list[FrozenTrial], space: Space, loss_name: str) -> Figure:
-    columns = min(4, len(space))
-    rows = -(-len(space) // columns)
-    figure = Figure(figsize=(3 * columns, 2.5 * rows), layout="constrained")
-    jitter = np.random.default_rng(0).uniform(-0.25, 0.25, len(trials))
-    for place, (name, values) in enumerate(space.items()):
-        axes = figure.add_subplot(rows, columns, place + 1)
-        places = np.array([values.to_internal_repr(trial.params[name]) for trial in trials], float)
-        if isinstance(values, CategoricalDistribution):
-            places += jitter
-            axes.set_xticks(range(len(values.choices)), map(str, values.choices), parse_math=False)
-            axes.set_xlim(-0.5, len(values.choices) - 0.5)
-        elif vars(values)["log"]:
-            axes.set_xscale("log")
-        _scatter(axes, trials, places)
-        axes.set(xlabel=_short(name), ylabel=loss_name if place % columns == 0 else "")
-    figure.axes[0].legend()
-    return figure
-
-
-def _importance(trials: list[FrozenTrial]) -> Figure:
-    # Optuna looks at complete trials only, but the pruned ones are what shows which values are bad.
-    study = optuna.create_study()
+def _scored_study(trials: list[FrozenTrial], maximise: bool) -> optuna.Study:
+    """Optuna draws complete trials only, but the pruned ones are what shows which values are bad."""
+    study = optuna.create_study(direction="maximize" if maximise else "minimize")
     study.add_trials(
         optuna.create_trial(params=trial.params, distributions=trial.distributions, value=trial.value)
+        if trial.state in (TrialState.COMPLETE, TrialState.PRUNED)
+        else optuna.create_trial(state=TrialState.FAIL)
         for trial in trials
     )
-    with warnings.catch_warnings(action="ignore"):
-        shares = optuna.importance.get_param_importances(study)
-    figure = Figure(figsize=(7, 1.2 + 0.3 * len(shares)), layout="constrained")
-    axes = figure.subplots()
-    axes.barh([_short(name) for name in shares][::-1], list(shares.values())[::-1])
-    axes.set_xlabel("importance (PED-ANOVA)")
-    return figure
+    return study
 
 
-def plot_study(folder: Path, trials: list[FrozenTrial], space: Space, loss_name: str) -> None:
-    scored = [trial for trial in trials if trial.state in STYLES]
-    label = f"validation {loss_name}"
-    figures = {"history": _history(scored, label)}
-    if space and len(scored) > 1:
-        figures |= {"parameters": _parameters(scored, space, label), "importance": _importance(scored)}
-    for name, figure in figures.items():
-        with atomic_path(folder / f"{name}.png") as partial:
-            figure.savefig(partial, dpi=110)
+def _zoom(figure: Figure, study: optuna.Study, maximise: bool) -> None:
+    """A few very bad trials would otherwise squash the ones that matter."""
+    values = [trial.value for trial in study.get_trials(False) if trial.value is not None]
+    best, poor, worst = np.quantile(values, [1, 0.25, 0] if maximise else [0, 0.75, 1])
+    if 0 < abs(reach := 3 * (poor - best)) < abs(worst - best):
+        figure.axes[0].set_ylim(*sorted([best - 0.05 * reach, best + reach]))
+
+
+def _wrap(figure: Figure) -> None:
+    """Optuna puts all parameters in one row, too wide to read."""
+    *panels, colour_bar = figure.axes
+    colour_bar.remove()
+    columns = min(COLUMNS, len(panels))
+    grid = figure.add_gridspec(-(-len(panels) // columns), columns)
+    for number, axes in enumerate(panels):
+        axes.set_subplotspec(place := grid[number])
+        axes.set_ylabel(panels[0].get_ylabel() if place.is_first_col() else "")
+        axes.tick_params(labelleft=place.is_first_col())
+        if axes.get_xscale() == "log":
+            # The usual labels are mathtext, which is off so that a user's names stay text.
+            axes.xaxis.set(major_formatter="{x:g}", minor_formatter=LogFormatter())
+    figure.set_size_inches(1 + 3 * columns, 0.5 + 2.5 * grid.nrows)
+    figure.set_layout_engine("constrained")
+    figure.colorbar(panels[0].collections[0], ax=panels, label="Trial")
+
+
+def plot_study(
+    folder: Path, trials: list[FrozenTrial], space: Space, metric: str, *, maximise: bool = False
+) -> None:
+    """Each trial's value is its best validation `metric`, with its own sign."""
+    study, label = _scored_study(trials, maximise), f"validation {metric}"
+    drawers: dict[str, Callable[..., Any]] = {"history": plots.plot_optimization_history}
+    if space and len(study.get_trials(False, [TrialState.COMPLETE])) > 1:
+        drawers |= {"parameters": plots.plot_slice, "importance": plots.plot_param_importances}
+    # Optuna sets pyplot's style for the whole process.
+    with (
+        pyplot.rc_context({"text.parse_math": False}),
+        pyplot.ioff(),
+        warnings.catch_warnings(action="ignore"),
+    ):
+        for name, draw in drawers.items():
+            figure = np.ravel(draw(study, target_name=label))[0].figure
+            pyplot.close(figure)
+            if name == "parameters":
+                _wrap(figure)
+            if name != "importance":
+                _zoom(figure, study, maximise)
+            with atomic_path(folder / f"{name}.png") as partial:
+                figure.savefig(partial, dpi=110, bbox_inches="tight")
