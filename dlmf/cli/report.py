@@ -1,19 +1,40 @@
 """`dlmf report`."""
 
-from collections.abc import Sequence
+from collections.abc import Iterator, Sequence
 from itertools import accumulate, groupby
 from pathlib import Path
+from typing import Annotated
 
 from omegaconf import DictConfig
+from pydantic import Field
 from rich import box
 from rich.table import Table as ConsoleTable
 
 from dlmf.cli.launch import run_folder
+from dlmf.config.settings import Settings
 from dlmf.config.values import to_plain
 from dlmf.console import results
+from dlmf.errors import DlmfError
 from dlmf.report.document import ABSENT, Section, Table, one_line
-from dlmf.report.outline import outline
+from dlmf.report.outline import gather, outline
+from dlmf.report.sections.robustness import FILE
 from dlmf.report.writing import write_sections
+
+# Hydra reads a name such as 2024 as a number.
+Name = str | int | float
+
+
+class ReportSettings(Settings):
+    runs: Name | list[Name]
+    title: Name
+    reference: str | None
+    rank_margin: Annotated[float, Field(gt=0, lt=1)]
+    robustness: bool
+    trust: str | list[str] | None
+
+
+def _listed(names: Name | Sequence[Name] | None) -> list[str]:
+    return [str(names)] if isinstance(names, Name) else list(map(str, names or ()))
 
 
 def _print_claims(table: Table) -> None:
@@ -55,11 +76,22 @@ def publish(title: str, sections: Sequence[Section]) -> None:
     )
 
 
+def _measure_robustness(folders: Sequence[Path], settings: ReportSettings) -> Iterator[str]:
+    """Test the runs of each table's rows on damaged data, and yield what could not be measured."""
+    from dlmf.inference.robustness import measure_run
+
+    _, boards = gather(folders, settings.reference)
+    for result in (result for board in boards for result in board.rows):
+        for seed in result.runs.values():
+            try:
+                if not (seed.folder / FILE).exists():
+                    measure_run(seed.folder, trust=_listed(settings.trust))
+            except DlmfError as error:
+                yield f"Robustness of {result.label}: {error}"
+
+
 def run(config: DictConfig) -> None:
-    settings = to_plain(config)
-    runs = settings["runs"] if isinstance(settings["runs"], list) else [settings["runs"]]
-    folders = [Path(str(folder)).expanduser() for folder in runs]
-    sections = outline(
-        folders, **{name: settings[name] for name in ("reference", "rank_margin", "robustness", "trust")}
-    )
-    publish(str(settings["title"]), sections)
+    settings = ReportSettings.read(to_plain(config))
+    folders = [Path(folder).expanduser() for folder in _listed(settings.runs)]
+    failures = list(dict.fromkeys(_measure_robustness(folders, settings))) if settings.robustness else []
+    publish(str(settings.title), outline(folders, settings.reference, settings.rank_margin, failures))

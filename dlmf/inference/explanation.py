@@ -1,25 +1,19 @@
-"""What one prediction attended to, and how it changes without each modality and each step."""
+"""One prediction explained, and its plot. Matplotlib is imported only to draw."""
 
-from collections.abc import Mapping, Sequence
-from dataclasses import dataclass, replace
+from dataclasses import dataclass
 from typing import TYPE_CHECKING, Any
 
 import numpy as np
-import torch
 
-from dlmf.data.batches import MAX_EVALUATION_SAMPLES, MAX_EVALUATION_VALUES, arrange
-from dlmf.data.dataset import Split
-from dlmf.data.naming import some
-from dlmf.errors import DlmfError, require_positive_integers
-from dlmf.models import FusionNetwork
-from dlmf.models.tuned_text import TunedTextModel
-from dlmf.pretrained.settings import TEXT
-from dlmf.runs.predictions import readable_values
-from dlmf.runs.predictor import Predictor
-from dlmf.tasks import Classification
+from dlmf.errors import DlmfError
 
 if TYPE_CHECKING:
+    from matplotlib.axes import Axes
     from matplotlib.figure import Figure
+
+MAX_LABELLED_STEPS = 130
+MAX_WORD_LENGTH = 16
+ATTENTION, RISES, FALLS = "#4c566a", "#0072b2", "#d55e00"
 
 
 @dataclass(frozen=True)
@@ -61,109 +55,67 @@ class Explanation:
 
     def plot(self, target: str | None = None) -> "Figure":
         """A row of bars per modality, for one target: by default the first."""
-        from dlmf.inference.explanation_files import plot_explanation
+        import matplotlib
+        from matplotlib.figure import Figure
 
-        return plot_explanation(self, target)
+        parts, targets = self.modalities, self.targets
+        if target is not None and str(target) not in targets:
+            raise DlmfError(f"no target {target!r}; choose from {', '.join(targets)}")
+        index = 0 if target is None else targets.index(str(target))
+        columns = 1 + any(part.attention is not None for part in parts.values())
+        words = max(len(part.words or ()) for part in parts.values())
+        width = max(5.0, 0.17 * words) if words <= MAX_LABELLED_STEPS else 5.0
+        with matplotlib.rc_context({"text.parse_math": False, "font.size": 9, "axes.titlelocation": "left"}):
+            figure = Figure(figsize=(columns * width, 0.9 + 1.7 * len(parts)), layout="constrained")
+            figure.suptitle(self._title(index), fontsize=11)
+            grid = figure.subplots(len(parts), columns, squeeze=False)
+            for axes in grid[1:, -1]:
+                axes.sharey(grid[0, -1])
+            for (name, part), row in zip(parts.items(), grid, strict=True):
+                if part.attention is not None:
+                    _bars(row[0], part.steps, part.attention, ATTENTION)
+                    row[0].set(title=f"{name}: attention")
+                changes = part.step_changes[:, index]
+                _bars(row[-1], part.steps, changes, np.where(changes > 0, RISES, FALLS).tolist())
+                row[-1].axhline(0, color="grey", linewidth=0.6)
+                whole = f"{part.change[index]:+.2g} without all" if len(part.steps) else "it has none"
+                row[-1].set(title=f"{name}: change without each step ({whole})")
+                for axes in row:
+                    axes.spines[["top", "right"]].set_visible(False)
+                    _label_steps(axes, part)
+        return figure
 
-
-def choose_rows(splits: Mapping[str, Split], samples: int | Sequence[Any]) -> list[tuple[str, int]]:
-    """The split and row of each id, or of that many samples from the start of the last split."""
-    if not isinstance(samples, Sequence | np.ndarray):
-        require_positive_integers(samples=samples)
-        name = list(splits)[-1]
-        return [(name, row) for row in range(min(samples, len(splits[name])))]
-    chosen = []
-    for sample in [samples] if isinstance(samples, str) else samples:
-        found = [(name, row) for name in splits for row in np.flatnonzero(splits[name].ids == str(sample))]
-        if not found:
-            raise DlmfError(
-                f"no sample {str(sample)!r}; ids look like {some(list(splits.values())[-1].ids[:4])}"
-            )
-        chosen += [(name, int(row)) for name, row in found]
-    if not chosen:
-        raise DlmfError("samples must be a count or a list of ids, but the list is empty")
-    return chosen
-
-
-def words_of(split: Split, row: int) -> list[str] | None:
-    """The word of each real step of text, where the transcript has one word a step and so leaves no doubt."""
-    if split.transcripts is None or TEXT not in split.masks:
-        return None
-    words, steps = split.transcripts[row].split(), np.flatnonzero(split.masks[TEXT][row])
-    if len(words) == len(steps):
-        return words
-    # Words without a vector leave gaps.
-    if len(steps) and len(words) == steps[-1] - steps[0] + 1:
-        return [words[step - steps[0]] for step in steps]
-    return None
-
-
-@torch.no_grad()
-def _attention(predictor: Predictor, context: Split, row: int) -> dict[str, np.ndarray]:
-    """The members' mean weight on each real step, or nothing if one of them has no attention."""
-    if predictor.layout.by_group:
-        return {}
-    features, masks = arrange(
-        context, np.array([row]), predictor.standardiser, predictor.layout, predictor.device
-    )
-    weights = []
-    for member in predictor.members:
-        inputs = features
-        if isinstance(member, TunedTextModel):
-            inputs = member.encode_text(features, masks)
-            member = member.model
-        if not isinstance(member, FusionNetwork):
-            return {}
-        found = member.fusion.attention(*member.fusion.prepare(member.encode(inputs, masks), masks))
-        if found is None:
-            return {}
-        weights.append(dict(zip(member.fusion.dims, found, strict=True)))
-    return {
-        name: torch.stack([member[name][mask] for member in weights]).mean(0).cpu().numpy()
-        for name, mask in masks.items()
-    }
-
-
-def _outputs_without(
-    predictor: Predictor, context: Split, row: int, cuts: list[tuple[str, Any]]
-) -> np.ndarray:
-    """The row's outputs, (cuts, out_dim), each with a modality's given steps absent from that row alone."""
-    values = sum(steps.size for steps in context.features.values())
-    size = max(1, min(MAX_EVALUATION_SAMPLES // len(context), MAX_EVALUATION_VALUES // values))
-    outputs = []
-    for start in range(0, len(cuts), size):
-        chunk = cuts[start : start + size]
-        copies = context.take(np.tile(np.arange(len(context)), len(chunk)))
-        for copy, (name, steps) in enumerate(chunk):
-            copies.masks[name][copy * len(context) + row, steps] = False
-        if context.groups is not None:
-            copies = replace(copies, groups=np.arange(len(chunk)).repeat(len(context)))
-        outputs.append(predictor.outputs(copies)[row :: len(context)])
-    return np.concatenate(outputs)
-
-
-def explain_sample(
-    predictor: Predictor, split_name: str, context: Split, row: int, words: list[str] | None
-) -> Explanation:
-    """Explain one row of `context`, which holds that sample and any others that its prediction reads."""
-    task, names = predictor.task, list(predictor.standardiser.dims)
-    steps = {name: np.flatnonzero(context.masks[name][row]) for name in names}
-    cuts: list[tuple[str, Any]] = [(names[0], slice(0))]
-    cuts += [(name, cut) for name in names for cut in (slice(None), *steps[name])]
-    values, targets = readable_values(task, _outputs_without(predictor, context, row, cuts)), task.label_names
-    if isinstance(task, Classification):
-        chosen = values[0].argmax()
-        values, targets = values[:, [chosen]], [str(task.classes[chosen])]
-    changes = np.split(values[1:] - values[0], np.cumsum([1 + len(steps[name]) for name in names])[:-1])
-    attention = _attention(predictor, context, row)
-    modalities = {
-        name: ModalityExplanation(
-            change[0], steps[name], change[1:], attention.get(name), words if name == TEXT else None
+    def _title(self, index: int) -> str:
+        target, value = self.targets[index], self.values[index]
+        outcome = (
+            f"{target}, with probability {value:.2f}" if self.is_probability else f"{target} {value:.3g}"
         )
-        for name, change in zip(names, changes, strict=True)
-    }
-    labels = None if context.labels is None else task.read_labels(context.labels[[row]])[0].tolist()
-    is_probability = isinstance(task, Classification)
-    return Explanation(
-        split_name, str(context.ids[row]), targets, values[0], is_probability, labels, modalities
-    )
+        label = "" if self.labels is None else self.labels[index]
+        title = f"{self.id}: predicts {outcome}"
+        if label != label or label == "":
+            return title
+        return f"{title} (label {label if isinstance(label, str) else format(label, '.3g')})"
+
+
+def _label_steps(axes: "Axes", part: ModalityExplanation) -> None:
+    if part.words and len(part.words) <= MAX_LABELLED_STEPS:
+        words = [word[:MAX_WORD_LENGTH] for word in part.words]
+        axes.set_xticks(part.steps, words, rotation=60, ha="right", rotation_mode="anchor", parse_math=False)
+    else:
+        axes.locator_params("x", integer=True, min_n_ticks=1)
+    if len(part.steps):
+        spare = max(0.7, (8 - np.ptp(part.steps)) / 2)
+        axes.set_xlim(part.steps[0] - spare, part.steps[-1] + spare)
+    if len(part.steps) <= 8 and not part.words:
+        axes.set_xticks(part.steps)
+
+
+def _bars(axes: "Axes", steps: np.ndarray, heights: np.ndarray, colours: Any) -> None:
+    """One collection, since `axes.bar` takes a millisecond for each bar."""
+    from matplotlib.collections import PolyCollection
+
+    corners = np.stack([steps[:, None] + [-0.4, -0.4, 0.4, 0.4], heights[:, None] * [0, 1, 1, 0]], 2)
+    bars = PolyCollection(list(corners), facecolors=colours, linewidths=0)
+    bars.sticky_edges.y.append(0)
+    axes.add_collection(bars)
+    axes.autoscale_view()

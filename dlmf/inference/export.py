@@ -20,9 +20,7 @@ from dlmf.files import atomic_path
 from dlmf.inference.onnx_lstm import OPSET, OnnxLSTM
 from dlmf.pretrained.settings import TEXT
 from dlmf.pretrained.text import PretrainedEncoder
-from dlmf.runs.predictions import readable_values
 from dlmf.runs.predictor import Predictor
-from dlmf.tasks import Classification
 
 EXPORT_VERSION = 1
 TOLERANCE = 1e-4
@@ -42,9 +40,7 @@ class Graph(nn.Module):
         self.inputs = [*names, *(f"{name}_mask" for name in self.masked)]
         # An aligned model repeats a one-step modality, which a graph cannot decide on as it runs.
         self.one_step = predictor.one_step if predictor.layout.aligned else []
-        self.classifies = isinstance(predictor.task, Classification)
-        self.outputs = ["probabilities" if self.classifies else "prediction"]
-        self.outputs += ["spread"] * (len(predictor.members) > 1)
+        self.outputs = [predictor.task.output_kind, *["spread"] * (len(predictor.members) > 1)]
         self.eval()
 
     def modality_of(self, name: str) -> str:
@@ -62,10 +58,8 @@ class Graph(nn.Module):
         task = self.predictor.task
         with OnnxLSTM():
             members = task(self.predictor.run_members(self.predictor.standardiser(features, masks), masks))
-        mean = members.mean(1)
-        if self.classifies:
-            mean, members = mean.softmax(1), members.softmax(2)
-        return (mean, members.std(1)) if "spread" in self.outputs else (mean,)
+        mean = task.link(members.mean(1))
+        return (mean, task.link(members).std(1)) if "spread" in self.outputs else (mean,)
 
     def sample(self, batch: int, lengths: dict[str, int]) -> dict[str, Tensor]:
         """Random inputs of the training data's scale, with some steps absent."""
@@ -90,7 +84,7 @@ class Graph(nn.Module):
         masks = {name: inputs[f"{name}_mask"].numpy() for name in features}
         ids = np.arange(len(next(iter(masks.values()))))
         split = Split({name: steps.numpy() for name, steps in features.items()}, masks, None, ids)
-        return readable_values(self.predictor.task, self.predictor.outputs(split))
+        return self.predictor.task.readable(self.predictor.outputs(split))
 
 
 @contextlib.contextmanager

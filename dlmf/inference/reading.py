@@ -9,12 +9,12 @@ import numpy as np
 
 from dlmf.data.dataset import MultimodalDataset, Split
 from dlmf.data.loading import as_names
-from dlmf.data.naming import choose_modalities, default_label_names, modality_name, split_name
+from dlmf.data.naming import choose_modalities, modality_name, split_name
 from dlmf.errors import DlmfError
 from dlmf.pretrained.settings import TEXT
 from dlmf.pretrained.text_features import load_for_encoder, transcripts_of
 from dlmf.runs.predictor import Predictor
-from dlmf.tasks import Classification, Task
+from dlmf.tasks import Task
 
 log = logging.getLogger(__name__)
 
@@ -58,13 +58,9 @@ def _with_empty(split: Split, widths: dict[str, int]) -> Split:
 
 
 def _matching_labels(task: Task, names: tuple[str, ...], labels: np.ndarray | None) -> np.ndarray | None:
-    """The labels in the order of the model's targets, or None if they are not those targets."""
-    if labels is None or isinstance(task, Classification):
-        return labels
-    if set(task.label_names) <= set(names):
-        return labels[:, [names.index(name) for name in task.label_names]]
-    unnamed = default_label_names(len(names)) in (names, tuple(task.label_names))
-    if len(names) == len(task.label_names) and (unnamed or len(names) == 1):
-        return labels
-    log.warning("The labels are left out, since they are not the model's: %s", ", ".join(task.label_names))
-    return None
+    matched = None if labels is None else task.match_labels(names, labels)
+    if labels is not None and matched is None:
+        log.warning(
+            "The labels are left out, since they are not the model's: %s", ", ".join(task.label_names)
+        )
+    return matched

@@ -14,7 +14,8 @@ from dlmf.data.dataset import Split
 from dlmf.data.loading import DATASETS, load_dataset
 from dlmf.errors import DlmfError, no_such_setting, require_positive_integers
 from dlmf.inference.ensemble import combine
-from dlmf.inference.explanation import Explanation, choose_rows, explain_sample, words_of
+from dlmf.inference.explanation import Explanation
+from dlmf.inference.occlusion import choose_rows, explain_sample, words_of
 from dlmf.inference.reading import read_splits
 from dlmf.pretrained.settings import TEXT
 from dlmf.pretrained.text import PretrainedEncoder

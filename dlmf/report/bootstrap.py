@@ -11,6 +11,7 @@ seeds instead gives intervals that are too narrow where seeds matter most.
 """
 
 from collections import defaultdict
+from collections.abc import Sequence
 from dataclasses import dataclass, replace
 from typing import Self
 
@@ -18,7 +19,7 @@ import numpy as np
 from scipy import special
 
 from dlmf.tasks import Task
-from dlmf.tasks.metrics import Draws
+from dlmf.tasks.metrics import Draws, Rule
 
 RESAMPLES = 2000
 # More independent units than this are dealt at random into this many, which keeps the variance.
@@ -67,12 +68,10 @@ class Resampling:
         draws = random.multinomial(len(sizes), np.full(len(sizes), 1 / len(sizes)), RESAMPLES)
         self.weights = np.vstack([np.ones(len(sizes)), draws])
 
-    def score(self, predictions: np.ndarray) -> dict[str, np.ndarray]:
+    def score(self, predictions: np.ndarray, rules: Sequence[Rule] | None = None) -> dict[str, np.ndarray]:
         """Per metric, (1 + RESAMPLES,): the test set's own score, then each draw's, or NaN if it has none."""
-        per_target = defaultdict(list)
-        for scores in self.task.scores(
-            self.labels, predictions, _Weighted(self.unit_of, self.weights)
-        ).values():
+        per_target, draws = defaultdict(list), _Weighted(self.unit_of, self.weights)
+        for scores in self.task.scores(self.labels, predictions, draws, rules).values():
             for metric, values in scores.items():
                 per_target[metric].append(values)
         with np.errstate(invalid="ignore"):

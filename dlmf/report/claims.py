@@ -6,10 +6,11 @@ from dataclasses import dataclass
 from itertools import pairwise, product
 
 from dlmf.report.bootstrap import Difference
-from dlmf.report.document import listing, lower_is_better
+from dlmf.report.document import listing
+from dlmf.report.leaderboard import Leaderboard
 from dlmf.report.published import MODEL_NAMES, PROPOSED
 from dlmf.report.results import Result
-from dlmf.report.study import Study
+from dlmf.tasks import higher_is_better
 
 SUPPORTED, CONTRADICTED, UNDECIDED = "supported", "contradicted", "undecided"
 CLAIMS = {
@@ -35,7 +36,7 @@ class Comparison:
     margin: float = 0
 
     def verdict(self, level: float = 0.95) -> str:
-        direction = -1 if lower_is_better(self.metric) else 1
+        direction = 1 if higher_is_better(self.metric) else -1
         worst, best = sorted(direction * end + self.margin for end in self.difference.interval(level))
         if self.covers_seeds and worst > 0:
             return SUPPORTED
@@ -43,10 +44,10 @@ class Comparison:
 
 
 def compare(
-    study: Study, first: Result, second: Result | None, metric: str, margin: float = 0
+    board: Leaderboard, first: Result, second: Result | None, metric: str, margin: float = 0
 ) -> Comparison | None:
     """No `second` is the constant. There is no comparison on a metric that has no interval."""
-    difference = study.difference(first, second, metric)
+    difference = board.difference(first, second, metric)
     if difference is None:
         return None
     covers_seeds = first.covers_seeds and (second is None or second.covers_seeds)
@@ -88,41 +89,41 @@ class Finding:
         return "; ".join(parts)
 
 
-def _beats(study: Study, winners: Sequence[str], losers: Sequence[str]) -> Finding:
-    best = {model: result for model in (*winners, *losers) if (result := study.best_on_validation(model))}
-    metrics = study.benchmark.claimed if study.benchmark else (study.main_metric,)
+def _beats(board: Leaderboard, winners: Sequence[str], losers: Sequence[str]) -> Finding:
+    best = {model: result for model in (*winners, *losers) if (result := board.best_on_validation(model))}
+    metrics = board.benchmark.claimed if board.benchmark else (board.main_metric,)
     comparisons = [
-        compare(study, best[winner], best[loser], metric)
+        compare(board, best[winner], best[loser], metric)
         for winner, loser, metric in product(winners, losers, metrics)
         if winner in best and loser in best
     ]
     lacking = [model for model in (*winners, *losers) if model not in best]
-    return Finding(list(filter(None, comparisons)), lacking, study.budgets_differ(best))
+    return Finding(list(filter(None, comparisons)), lacking, board.budgets_differ(best))
 
 
-def _finer_steps_win(study: Study) -> Finding:
-    series = [study.step_series[model] for model in PROPOSED if model in study.step_series]
-    comparisons = [compare(study, points[min(points)], points[max(points)], "corr") for points in series]
-    lacking = [model for model in PROPOSED if model not in study.step_series]
+def _finer_steps_win(board: Leaderboard) -> Finding:
+    series = [board.step_series[model] for model in PROPOSED if model in board.step_series]
+    comparisons = [compare(board, points[min(points)], points[max(points)], "corr") for points in series]
+    lacking = [model for model in PROPOSED if model not in board.step_series]
     return Finding(list(filter(None, comparisons)), lacking)
 
 
-def _low_ranks_suffice(study: Study, margin: float) -> Finding:
-    grid, metric = study.rank_grid, study.main_metric
+def _low_ranks_suffice(board: Leaderboard, margin: float) -> Finding:
+    grid, metric = board.rank_grid, board.main_metric
     if not grid:
         return Finding()
     low, high = grid[min(grid, key=sum)], grid[max(grid, key=sum)]
-    comparison = compare(study, low, high, metric, margin * (high.score(metric)[0] or 0))
+    comparison = compare(board, low, high, metric, margin * (high.score(metric)[0] or 0))
     return Finding([comparison] if comparison else [])
 
 
-def judge(study: Study, rank_margin: float) -> dict[int, Finding]:
+def judge(board: Leaderboard, rank_margin: float) -> dict[int, Finding]:
     """Claims 1 to 4. `rank_margin` is the share of the high ranks' score that low ranks may lose."""
     return {
-        1: _beats(study, PROPOSED, TENSOR_BASELINES),
-        2: _beats(study, PROPOSED if study.task == "mosi" else ("dual_lmf",), OTHER_BASELINES),
-        3: _finer_steps_win(study),
-        4: _low_ranks_suffice(study, rank_margin),
+        1: _beats(board, PROPOSED, TENSOR_BASELINES),
+        2: _beats(board, PROPOSED if board.task.name == "mosi" else ("dual_lmf",), OTHER_BASELINES),
+        3: _finer_steps_win(board),
+        4: _low_ranks_suffice(board, rank_margin),
     }
 
 

@@ -6,6 +6,8 @@ from typing import Any
 
 from matplotlib.figure import Figure
 
+from dlmf.tasks import higher_is_better
+
 METRIC_NAMES = {
     "acc2": "Acc-2",
     "acc3": "Acc-3",
@@ -97,16 +99,12 @@ def listing(names: Sequence[str]) -> str:
     return " and ".join(filter(None, [", ".join(names[:-1]), *names[-1:]]))
 
 
-def lower_is_better(metric: str) -> bool:
-    return metric in ("mae", "cross_entropy")
-
-
 def metric_name(metric: str) -> str:
     return METRIC_NAMES.get(metric, metric)
 
 
 def metric_heading(metric: str) -> str:
-    return f"{metric_name(metric)} {'↓' if lower_is_better(metric) else '↑'}"
+    return f"{metric_name(metric)} {'↑' if higher_is_better(metric) else '↓'}"
 
 
 def number(metric: str, value: float | None, sign: str = "z", scale: float = 1) -> str:

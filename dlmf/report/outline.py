@@ -8,13 +8,13 @@ from dlmf.errors import DlmfError
 from dlmf.report.bootstrap import RESAMPLES
 from dlmf.report.claims import Finding, judge
 from dlmf.report.document import Block, Notice, Section
+from dlmf.report.leaderboard import Leaderboard, gather_leaderboards
 from dlmf.report.results import Found, find_results, reading
 from dlmf.report.sections.ablations import rank_blocks, step_size_blocks
 from dlmf.report.sections.costs import cost_verdict, flop_blocks, resource_blocks
-from dlmf.report.sections.robustness import FILE, robustness_blocks
+from dlmf.report.sections.robustness import robustness_blocks
 from dlmf.report.sections.scores import score_blocks
 from dlmf.report.sections.verdicts import comparison_table, verdict_blocks
-from dlmf.report.study import Study, gather_studies
 from dlmf.runs.folders import read_record
 
 log = logging.getLogger(__name__)
@@ -30,18 +30,18 @@ METHOD = (
 )
 
 
-def _study_sections(
-    study: Study, findings: Mapping[int, Finding], reference: str | None
+def _board_sections(
+    board: Leaderboard, findings: Mapping[int, Finding], reference: str | None
 ) -> Iterator[Section]:
-    blocks = list(score_blocks(study, reference))
+    blocks = list(score_blocks(board, reference))
     if any(finding.comparisons for finding in findings.values()):
-        blocks.append(comparison_table(study, findings))
-    yield Section(study.title, blocks)
-    if study.step_series:
-        yield Section("Time-step size (Figure 5)", list(step_size_blocks(study, findings[3])), level=3)
-    if study.rank_grid:
-        yield Section("Ranks (Figure 6)", list(rank_blocks(study, findings[4])), level=3)
-    if damaged := list(robustness_blocks(study)):
+        blocks.append(comparison_table(board, findings))
+    yield Section(board.title, blocks)
+    if board.step_series:
+        yield Section("Time-step size (Figure 5)", list(step_size_blocks(board, findings[3])), level=3)
+    if board.rank_grid:
+        yield Section("Ranks (Figure 6)", list(rank_blocks(board, findings[4])), level=3)
+    if damaged := list(robustness_blocks(board)):
         yield Section("Robustness", damaged, level=3)
 
 
@@ -58,35 +58,8 @@ def _cost_sections(found: Found) -> tuple[list[Section], tuple[str, str] | None]
     return sections, verdict
 
 
-def _measure_robustness(studies: Sequence[Study], trust: Sequence[str]) -> Iterator[str]:
-    """Yields what could not be measured."""
-    from dlmf.inference.robustness import measure_run
-
-    for result in (result for study in studies for result in study.rows):
-        for run in result.runs.values():
-            try:
-                if not (run.folder / FILE).exists():
-                    measure_run(run.folder, trust=trust)
-            except DlmfError as error:
-                yield f"Robustness of {result.label}: {error}"
-
-
-def outline(
-    runs: Sequence[Path],
-    reference: str | None = None,
-    rank_margin: float = 0.03,
-    robustness: bool = False,
-    trust: Sequence[str] = (),
-    omissions: Sequence[str] = (),
-) -> list[Section]:
-    """The report on all finished runs under the folders `runs`. conf/report.yaml describes the settings.
-
-    `omissions` are sentences on work that is missing from the folders.
-    """
-    if isinstance(rank_margin, bool) or not isinstance(rank_margin, int | float) or not 0 < rank_margin < 1:
-        raise DlmfError(f"rank_margin must be a share above 0 and below 1, such as 0.03, not {rank_margin!r}")
-    if not isinstance(robustness, bool):
-        raise DlmfError(f"robustness must be true or false, not {robustness!r}")
+def gather(runs: Sequence[Path], reference: str | None) -> tuple[Found, list[Leaderboard]]:
+    """All that is under the folders `runs`, if a report can be made of it."""
     found = find_results(runs)
     if not found.results and not found.costs:
         started = f", only {len(found.unfinished)} unfinished" if found.unfinished else ""
@@ -94,17 +67,28 @@ def outline(
     models = sorted({result.model for result in found.results})
     if reference is not None and reference not in models:
         raise DlmfError(f"no runs of reference={reference}; choose from {', '.join(models)}")
-    studies = gather_studies(found.results)
-    left_out = [*omissions, *(f"{folder} is unfinished." for folder in found.unfinished)]
-    left_out += dict.fromkeys(_measure_robustness(studies, trust)) if robustness else ()
+    return found, gather_leaderboards(found.results)
 
-    findings = {study: judge(study, rank_margin) for study in studies}
+
+def outline(
+    runs: Sequence[Path],
+    reference: str | None = None,
+    rank_margin: float = 0.03,
+    omissions: Sequence[str] = (),
+) -> list[Section]:
+    """The report on all finished runs under the folders `runs`. conf/report.yaml describes the settings.
+
+    `omissions` are sentences on work that is missing from the folders.
+    """
+    found, boards = gather(runs, reference)
+    left_out = [*omissions, *(f"{folder} is unfinished." for folder in found.unfinished)]
+    findings = {board: judge(board, rank_margin) for board in boards}
     costs, verdict = _cost_sections(found)
     sections = []
-    if verdict or any(one.comparisons for study in studies for one in findings[study].values()):
+    if verdict or any(one.comparisons for board in boards for one in findings[board].values()):
         sections.append(Section("The paper's claims", list(verdict_blocks(findings, verdict))))
-    for study in studies:
-        sections += _study_sections(study, findings[study], reference)
+    for board in boards:
+        sections += _board_sections(board, findings[board], reference)
     sections += costs
     if left_out:
         notices: list[Block] = [Notice(text) for text in left_out]

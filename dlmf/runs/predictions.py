@@ -8,24 +8,11 @@ import numpy as np
 
 from dlmf.data.dataset import Split
 from dlmf.files import write_csv
-from dlmf.tasks import Classification, Task
+from dlmf.tasks import Task
 
 ROWS_PER_CHUNK = 1024
 
 Columns = dict[str, np.ndarray]
-
-
-def target_suffixes(task: Task) -> list[str]:
-    return [f"_{name}" for name in task.label_names] if len(task.label_names) > 1 else [""]
-
-
-def readable_values(task: Task, outputs: np.ndarray) -> np.ndarray:
-    """Outputs (..., out_dim) in the labels' units, or as the probability of each class."""
-    values = task.host_offset + task.host_scale * outputs
-    if not isinstance(task, Classification):
-        return values
-    odds = np.exp(values - values.max(-1, keepdims=True))
-    return odds / odds.sum(-1, keepdims=True)
 
 
 def prediction_columns(
@@ -46,16 +33,14 @@ def prediction_columns(
         "prediction": task.decide(mean),
     }
     if outputs.shape[1] > 1:
-        kinds["spread"] = readable_values(task, outputs).std(1, ddof=1)
-        if isinstance(task, Classification):
-            chosen = readable_values(task, mean).argmax(1, keepdims=True)
-            kinds["spread"] = np.take_along_axis(kinds["spread"], chosen, 1)
+        spread = task.readable(outputs).std(1, ddof=1)
+        kinds["spread"] = np.take_along_axis(spread, task.deciding_outputs(mean), 1)
     columns = {"split": np.broadcast_to(name, len(split)), "id": split.ids}
-    for target, suffix in enumerate(target_suffixes(task)):
+    for target, label_name in enumerate(task.label_names):
+        suffix = f"_{label_name}" if len(task.label_names) > 1 else ""
         columns |= {kind + suffix: values[:, target] for kind, values in kinds.items()}
-    if probabilities and isinstance(task, Classification):
-        names = (f"probability_{name}" for name in task.classes)
-        columns |= dict(zip(names, readable_values(task, mean).T, strict=True))
+    if probabilities:
+        columns |= {f"probability_{name}": values for name, values in task.probabilities(mean).items()}
     return columns
 
 

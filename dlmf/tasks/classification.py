@@ -49,7 +49,8 @@ class Classification(Task):
     """
 
     loss_names = ("cross_entropy", "focal")
-    predicts_classes = True
+    main_metric = trend_metric = "acc"
+    output_kind, label_type, predicts_classes = "probabilities", str, True
     rules = (ClassRule({"acc": accuracy, "f1": weighted_f1}),)
     weights: Tensor | None
 
@@ -61,7 +62,7 @@ class Classification(Task):
         self.register_buffer("weights", None, persistent=False)
 
     @classmethod
-    def fit(cls, label_names: Sequence[str], labels: np.ndarray) -> Self:
+    def fit(cls, name: str, label_names: Sequence[str], labels: np.ndarray) -> Self:
         names = _as_class_names(labels)
         classes, counts = np.unique(names[names != MISSING], return_counts=True)
         if not 2 <= len(classes) <= MAX_CLASSES:
@@ -70,7 +71,7 @@ class Classification(Task):
             )
         return cls(
             classes.tolist(),
-            name="classification",
+            name=name,
             label_names=label_names if len(label_names) == 1 else ["class"],
             offset=np.log(counts / counts.sum()).tolist(),
             scale=[1.0] * len(classes),
@@ -101,13 +102,10 @@ class Classification(Task):
             if not (np.isfinite(self.host_weights) & (self.host_weights > 0)).all():
                 raise DlmfError("trainer.class_weights must be finite and above 0")
         self.weights = torch.tensor(self.host_weights, dtype=torch.float32)
-
-    @property
-    def loss_name(self) -> str:
-        return self.criterion if self.host_weights is None else f"weighted_{self.criterion}"
+        self.loss_name = f"weighted_{self.loss_name}"
 
     def losses(self, outputs: Tensor, targets: Tensor) -> Tensor:
-        penalties = _penalty(self.criterion, self(outputs).log_softmax(-1))
+        penalties = _penalty(self.loss_name, self(outputs).log_softmax(-1))
         if self.weights is not None:
             penalties = penalties * self.weights
         own = penalties.gather(-1, targets.long())
@@ -127,8 +125,24 @@ class Classification(Task):
         numbers = np.searchsorted(self.classes, labels).clip(max=len(self.classes) - 1)
         return np.where(self.classes[numbers] == labels, numbers, np.nan)
 
+    def match_labels(self, names: tuple[str, ...], labels: np.ndarray) -> np.ndarray:
+        return labels
+
+    def link(self, values: Tensor) -> Tensor:
+        return values.softmax(-1)
+
+    @property
+    def output_names(self) -> list[str]:
+        return self.classes.tolist()
+
+    def deciding_outputs(self, outputs: np.ndarray) -> np.ndarray:
+        return (self.host_offset + outputs).argmax(1, keepdims=True)
+
     def decide(self, outputs: np.ndarray) -> np.ndarray:
-        return self.classes[(self.host_offset + outputs).argmax(1), None]
+        return self.classes[self.deciding_outputs(outputs)]
+
+    def probabilities(self, outputs: np.ndarray) -> dict[str, np.ndarray]:
+        return dict(zip(self.output_names, self.readable(outputs).T, strict=True))
 
     def known(self, labels: np.ndarray) -> np.ndarray:
         return labels != MISSING
@@ -138,6 +152,10 @@ class Classification(Task):
         known = ~np.isnan(targets)
         numbers = torch.from_numpy(targets[known]).long()
         penalties = _penalty(name, torch.from_numpy(self.host_offset + outputs[known]).log_softmax(-1))
-        weighted = name.startswith("weighted_")
-        weights = torch.from_numpy(self.host_weights) if weighted else None
+        weights = torch.from_numpy(self.host_weights) if name.startswith("weighted_") else None
         return -torch.nn.functional.nll_loss(penalties, numbers, weights).item()
+
+    def best_constant(self, loss: str, train_labels: np.ndarray) -> np.ndarray:
+        """The class frequencies, weighted as the loss is. For the focal loss they are close to the best."""
+        weights = self.host_weights if loss.startswith("weighted_") else None
+        return np.zeros(self.out_dim) if weights is None else np.log(weights)

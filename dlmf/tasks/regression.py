@@ -52,6 +52,8 @@ class Regression(Task):
     """
 
     loss_names = ("mae", "mse", "huber")
+    main_metric, trend_metric = "mae", "corr"
+    starting_rules = NUMBER_RULES
 
     def __init__(self, name: str, *task: Any, **named: Any) -> None:
         super().__init__(name, *task, **named)
@@ -68,14 +70,14 @@ class Regression(Task):
         return cls(name, label_names, median.tolist(), np.where(spread > 0, spread, 1).tolist())
 
     def losses(self, outputs: Tensor, targets: Tensor) -> Tensor:
-        return _penalty(self.criterion, (outputs - targets).abs())
+        return _penalty(self.loss_name, (outputs - targets).abs())
 
     def _units(self, loss: str) -> np.ndarray:
         return self.host_scale ** (2 if loss == "mse" else 1)
 
     def in_label_units(self, loss: float) -> float:
         """Exact for one target. Several are taken to share the loss evenly."""
-        return loss * float(self._units(self.criterion).mean())
+        return loss * float(self._units(self.loss_name).mean())
 
     def read_labels(self, labels: np.ndarray) -> np.ndarray:
         return _as_numbers(labels)
@@ -96,3 +98,11 @@ class Regression(Task):
             errors = _penalty(name, errors / self.host_scale) * self._units(name)
         scored = known.any(0)
         return float(np.mean(errors.sum(0)[scored] / known.sum(0)[scored]))
+
+    def best_constant(self, loss: str, train_labels: np.ndarray) -> np.ndarray:
+        """The median for MAE, the mean for MSE, and Huber's estimate of location."""
+        targets, constant = self.targets(train_labels), np.zeros(self.out_dim)
+        if loss == "huber":
+            for _ in range(50):
+                constant += np.nanmean((targets - constant).clip(-1, 1), 0)
+        return np.nanmean(targets, 0) if loss == "mse" else constant

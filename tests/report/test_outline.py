@@ -3,7 +3,9 @@ import shutil
 import statistics
 
 import pytest
+from omegaconf import OmegaConf
 
+from dlmf.cli import report
 from dlmf.errors import DlmfError
 from dlmf.files import write_csv, write_json
 from dlmf.report.claims import OTHER_BASELINES, growth
@@ -179,6 +181,9 @@ def test_sorted_predictions_are_refused_since_they_would_pair_wrongly(plant):
         outline([plant.root])
 
 
+SETTINGS = {"runs": 2024, "title": 1, "reference": None, "rank_margin": 0.1, "robustness": False, "trust": []}
+
+
 def test_bad_settings_name_their_cause(plant, tmp_path):
     with pytest.raises(DlmfError, match="no finished run"):
         outline([tmp_path])
@@ -187,5 +192,6 @@ def test_bad_settings_name_their_cause(plant, tmp_path):
     plant("lmf", 1.0)
     with pytest.raises(DlmfError, match="choose from lmf"):
         outline([plant.root], reference="lfm")
-    with pytest.raises(DlmfError, match="rank_margin"):
-        outline([plant.root], rank_margin=3)
+    for name, value in {"rank_margin": 3, "robustness": "maybe", "titel": "Mine"}.items():
+        with pytest.raises(DlmfError, match=name):
+            report.run(OmegaConf.create(SETTINGS | {name: value}))

@@ -14,41 +14,41 @@ from dlmf.report.document import (
     Plot,
     Table,
     listing,
-    lower_is_better,
     mean_and_sd,
     metric_heading,
     metric_name,
     number,
     one_line,
 )
+from dlmf.report.leaderboard import Leaderboard
 from dlmf.report.results import Result
 from dlmf.report.sections.scores import interval_text
-from dlmf.report.study import Study
+from dlmf.tasks import higher_is_better
 
 
 def _cell(result: Result | None, metric: str) -> str:
     return mean_and_sd(metric, *result.score(metric)) if result else ABSENT
 
 
-def _record(study: Study, result: Result, metric: str, **place: int) -> dict[str, Any]:
+def _record(board: Leaderboard, result: Result, metric: str, **place: int) -> dict[str, Any]:
     mean, sd = result.score(metric)
-    names = {"data": study.title, "model": result.model_name}
+    names = {"data": board.title, "model": result.model_name}
     return {**names, **place, "seeds": len(result.runs), "metric": metric, "mean": mean, "sd": sd}
 
 
-def _stated(study: Study, claim: int, finding: Finding) -> Iterator[str]:
+def _stated(board: Leaderboard, claim: int, finding: Finding) -> Iterator[str]:
     for comparison in finding.comparisons:
         margin = f", against a margin of {number(comparison.metric, comparison.margin)}" * (claim == 4)
         yield (
             f"Claim {claim}: {comparison.first} minus {comparison.second} is "
-            f"{interval_text(study, comparison)} in {metric_name(comparison.metric)}{margin}: "
+            f"{interval_text(board, comparison)} in {metric_name(comparison.metric)}{margin}: "
             f"{comparison.verdict()}."
         )
 
 
-def step_size_blocks(study: Study, finding: Finding) -> Iterator[Block]:
-    metric = "acc" if study.classifies else "corr"
-    series = list(study.step_series.values())
+def step_size_blocks(board: Leaderboard, finding: Finding) -> Iterator[Block]:
+    metric = board.task.trend_metric
+    series = list(board.step_series.values())
     names = [next(iter(points.values())).model_name for points in series]
     sizes = sorted({size for points in series for (size,) in points})
 
@@ -65,33 +65,33 @@ def step_size_blocks(study: Study, finding: Finding) -> Iterator[Block]:
         axes.minorticks_off()
         figure.legend(lines, map(one_line, names), loc="outside upper right", ncols=4)
 
-    if single := [name for name, (steps, _) in study.shapes.items() if steps == 1]:
+    if single := [name for name, (steps, _) in board.shapes.items() if steps == 1]:
         yield Notice(f"There is only one step of {listing(single)}, so the step size does not change it.")
-    name = f"{study.slug}_figure5"
-    caption = f"{study.title}: test {metric_name(metric)} by time-step size, mean ± sd over seeds."
+    name = f"{board.slug}_figure5"
+    caption = f"{board.title}: test {metric_name(metric)} by time-step size, mean ± sd over seeds."
     yield Plot(name, caption, draw)
     rows = [
         [model, *(_cell(points.get((size,)), metric) for size in sizes)]
         for model, points in zip(names, series, strict=True)
     ]
     records = [
-        _record(study, result, metric, step_size=size)
+        _record(board, result, metric, step_size=size)
         for points in series
         for (size,), result in points.items()
     ]
     yield Table(name, caption, ["Step size", *map(str, sizes)], rows, records)
-    yield from _stated(study, 3, finding)
+    yield from _stated(board, 3, finding)
 
 
-def rank_blocks(study: Study, finding: Finding) -> Iterator[Block]:
-    grid, metric = study.rank_grid, study.main_metric
+def rank_blocks(board: Leaderboard, finding: Finding) -> Iterator[Block]:
+    grid, metric = board.rank_grid, board.main_metric
     ranks, temporal_ranks = (sorted(set(axis)) for axis in zip(*grid, strict=True))
     results = [[grid.get((rank, temporal)) for temporal in temporal_ranks] for rank in ranks]
 
     def draw(figure: Figure) -> None:
         axes = figure.subplots()
         means = np.array([[result and result.score(metric)[0] for result in row] for row in results], float)
-        colours = "viridis_r" if lower_is_better(metric) else "viridis"
+        colours = "viridis" if higher_is_better(metric) else "viridis_r"
         image = axes.imshow(means, cmap=colours, origin="lower", aspect="auto")
         for (row, column), mean in np.ndenumerate(means):
             dark = np.isfinite(mean) and image.to_rgba(np.array(mean))[1] < 0.6
@@ -103,16 +103,16 @@ def rank_blocks(study: Study, finding: Finding) -> Iterator[Block]:
         axes.grid(False)
         figure.colorbar(image, label=f"test {metric_heading(metric)}")
 
-    name, model = f"{study.slug}_figure6", next(iter(grid.values())).model_name
-    caption = f"{study.title}: test {metric_name(metric)} of {model} by rank, mean ± sd over seeds."
+    name, model = f"{board.slug}_figure6", next(iter(grid.values())).model_name
+    caption = f"{board.title}: test {metric_name(metric)} of {model} by rank, mean ± sd over seeds."
     yield Plot(name, caption, draw, (max(6.4, 1.1 * len(temporal_ranks)), max(3.8, 0.6 * len(ranks))))
     rows = [
         [f"R1 = {rank}", *(_cell(result, metric) for result in row)]
         for rank, row in zip(ranks, results, strict=True)
     ]
     records = [
-        _record(study, result, metric, rank=rank, temporal_rank=temporal)
+        _record(board, result, metric, rank=rank, temporal_rank=temporal)
         for (rank, temporal), result in grid.items()
     ]
     yield Table(name, caption, ["", *(f"R2 = {rank}" for rank in temporal_ranks)], rows, records, folded=True)
-    yield from _stated(study, 4, finding)
+    yield from _stated(board, 4, finding)

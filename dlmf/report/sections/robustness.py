@@ -15,8 +15,8 @@ from dlmf.report.document import (
     metric_name,
     one_line,
 )
+from dlmf.report.leaderboard import Leaderboard
 from dlmf.report.results import Result, reading
-from dlmf.report.study import Study
 
 FILE = "robustness.csv"
 PERTURBATIONS = {"missing": "missing modality", "dropped_steps": "share of steps dropped", "noise": "noise"}
@@ -40,7 +40,9 @@ def _summarise(result: Result, metrics: list[str]) -> pd.DataFrame | None:
     return grouped["value"].agg(["mean", "std", "count"])
 
 
-def _plot(study: Study, scores: dict[str, pd.DataFrame], cases: list[tuple[str, str]], caption: str) -> Plot:
+def _plot(
+    board: Leaderboard, scores: dict[str, pd.DataFrame], cases: list[tuple[str, str]], caption: str
+) -> Plot:
     kinds = list(dict.fromkeys(kind for kind, _ in cases[1:]))
 
     def draw(figure: Figure) -> None:
@@ -55,18 +57,18 @@ def _plot(study: Study, scores: dict[str, pd.DataFrame], cases: list[tuple[str, 
                 places = [position + shift for position in range(len(shown))]
                 style = "os^v"[place % 4] + ("" if kind == "missing" else "-")
                 handles.append(axes.errorbar(places, points["mean"], points["std"], fmt=style, markersize=4))
-            handles.append(axes.axhline(study.floor["test"][study.main_metric], color="grey", linestyle="--"))
+            handles.append(axes.axhline(board.floor["test"][board.main_metric], color="grey", linestyle="--"))
             axes.set_xticks(range(len(shown)), [one_line(level) or "none" for _, level in shown])
             axes.set_xlabel(one_line(PERTURBATIONS.get(kind, kind)))
-        figure.axes[0].set_ylabel(f"test {metric_heading(study.main_metric)}")
+        figure.axes[0].set_ylabel(f"test {metric_heading(board.main_metric)}")
         figure.legend(handles, [*map(one_line, scores), "constant"], loc="outside right upper")
 
-    return Plot(f"{study.slug}_robustness", caption, draw, (2.5 + 2.6 * len(kinds), 3.6))
+    return Plot(f"{board.slug}_robustness", caption, draw, (2.5 + 2.6 * len(kinds), 3.6))
 
 
-def robustness_blocks(study: Study) -> Iterator[Block]:
-    metric = study.main_metric
-    found = {result.label: _summarise(result, study.metrics) for result in study.rows}
+def robustness_blocks(board: Leaderboard) -> Iterator[Block]:
+    metric = board.main_metric
+    found = {result.label: _summarise(result, board.metrics) for result in board.rows}
     summaries = {label: summary for label, summary in found.items() if summary is not None}
     scores = {label: summary.loc[metric] for label, summary in summaries.items()}
     cases = list(dict.fromkeys(case for table in scores.values() for case in table.index))
@@ -79,18 +81,18 @@ def robustness_blocks(study: Study) -> Iterator[Block]:
         mean, sd, count = table.loc[[case]].iloc[0]
         return mean_and_sd(metric, mean, sd if count > 1 else None)
 
-    caption = f"{study.title}: test {metric_name(metric)} on damaged data, mean ± sd over seeds."
-    yield _plot(study, scores, cases, caption)
+    caption = f"{board.title}: test {metric_name(metric)} on damaged data, mean ± sd over seeds."
+    yield _plot(board, scores, cases, caption)
     names = ["none", *(f"{kind.replace('_', ' ')} {level}" for kind, level in cases[1:])]
-    floor = mean_and_sd(metric, study.floor["test"][metric], None)
+    floor = mean_and_sd(metric, board.floor["test"][metric], None)
     header = ["Damage", "Constant", *scores]
     rows = [
         [name, floor, *(cell(table, case) for table in scores.values())]
         for name, case in zip(names, cases, strict=True)
     ]
     records = [
-        {"data": study.title, "model": label, **record}
+        {"data": board.title, "model": label, **record}
         for label, summary in summaries.items()
         for record in summary.rename(columns={"std": "sd", "count": "seeds"}).reset_index().to_dict("records")
     ]
-    yield Table(f"{study.slug}_robustness", caption, header, rows, records)
+    yield Table(f"{board.slug}_robustness", caption, header, rows, records)

@@ -4,18 +4,18 @@ from collections.abc import Iterator, Mapping
 
 from dlmf.report.claims import CLAIMS, UNDECIDED, Finding
 from dlmf.report.document import ABSENT, Block, Entry, Notice, Table, metric_heading, number
+from dlmf.report.leaderboard import Leaderboard
 from dlmf.report.sections.scores import comparison_record, interval_text
-from dlmf.report.study import Study
 
 
 def verdict_blocks(
-    findings: Mapping[Study, Mapping[int, Finding]], cost_verdict: tuple[str, str] | None
+    findings: Mapping[Leaderboard, Mapping[int, Finding]], cost_verdict: tuple[str, str] | None
 ) -> Iterator[Block]:
     """A row per claim and dataset that tests it. `cost_verdict` is claim 5's verdict and evidence."""
     lines = [
-        (claim, study.title, "no" if study.departures else "yes", found[claim].verdict, found[claim].evidence)
+        (claim, board.title, "no" if board.departures else "yes", found[claim].verdict, found[claim].evidence)
         for claim in range(1, 5)
-        for study, found in findings.items()
+        for board, found in findings.items()
         if found[claim].comparisons
     ]
     if any(line[2] == "no" for line in lines):
@@ -41,7 +41,7 @@ def verdict_blocks(
     yield Table("claims", caption, header, rows, [dict(zip(columns, line, strict=True)) for line in lines], 5)
 
 
-def comparison_table(study: Study, findings: Mapping[int, Finding]) -> Table:
+def comparison_table(board: Leaderboard, findings: Mapping[int, Finding]) -> Table:
     pairs = [(claim, comparison) for claim, found in findings.items() for comparison in found.comparisons]
     rows: list[list[Entry | str]] = [
         [
@@ -50,15 +50,15 @@ def comparison_table(study: Study, findings: Mapping[int, Finding]) -> Table:
             comparison.second,
             metric_heading(comparison.metric),
             Entry(comparison.verdict(), tone=comparison.verdict()),
-            interval_text(study, comparison),
+            interval_text(board, comparison),
             number(comparison.metric, comparison.margin or None),
         ]
         for claim, comparison in pairs
     ]
     records = [
-        {"claim": claim, **comparison_record(study, one), "margin": one.margin, "verdict": one.verdict()}
+        {"claim": claim, **comparison_record(board, one), "margin": one.margin, "verdict": one.verdict()}
         for claim, one in pairs
     ]
     header = ["Claim", "First", "Second", "Metric", "Verdict", "First − second [95%]", "Margin"]
-    caption = f"{study.title}: every comparison behind the claims."
-    return Table(f"{study.slug}_claims", caption, header, rows, records, text_columns=5, folded=True)
+    caption = f"{board.title}: every comparison behind the claims."
+    return Table(f"{board.slug}_claims", caption, header, rows, records, text_columns=5, folded=True)

@@ -26,7 +26,7 @@ def _numbers_in(result: Result) -> list[float]:
     return [value for value in result.settings.values() if isinstance(value, int | float)]
 
 
-class Study:
+class Leaderboard:
     """
     Attributes:
         title, slug: its name for readers, and for files.
@@ -39,14 +39,12 @@ class Study:
     def __init__(self, results: Sequence[Result]) -> None:
         self.record, self.dataset = results[0].record, results[0].dataset
         self._any_run = next(iter(results[0].runs.values()))
-        self.task: str = self.record["task"]["name"]
-        self.classifies = self.task == "classification"
-        self.loss = "cross_entropy" if self.classifies else "mae"
-        self.main_metric = "acc" if self.classifies else "mae"
+        self.task = restore_task(self.record["task"])
+        self.loss, self.main_metric = self.task.loss_name, self.task.main_metric
         self.floor: dict[str, dict[str, Any]] = self.record["floor"]
         self.shapes: dict[str, list[int]] = self.record["data"]["shapes"]
         name = str(self.dataset["name"])
-        self.benchmark = BENCHMARKS.get(name) if name == self.task else None
+        self.benchmark = BENCHMARKS.get(name) if name == self.task.name else None
         self.title, self.slug = self._title(name), re.sub(r"[^a-z0-9]+", "-", name.lower())
         self._estimates: dict[Result | None, dict[str, Estimate]] = {}
 
@@ -130,11 +128,8 @@ class Study:
         """Labels and predictions, (samples, targets) each."""
         with reading(run.folder / "predictions.csv"):
             table = run.predictions
-            values = table[table["split"] == "test"].iloc[:, 2:].to_numpy(str if self.classifies else float)
-        if values.shape != (
-            self.record["data"]["samples"]["test"],
-            2 * len(self.record["task"]["label_names"]),
-        ):
+            values = table[table["split"] == "test"].iloc[:, 2:].to_numpy(self.task.label_type)
+        if values.shape != (self.record["data"]["samples"]["test"], 2 * len(self.task.label_names)):
             raise DlmfError(f"{run.folder / 'predictions.csv'} is damaged: it lacks test rows or columns")
         return values[:, 0::2], values[:, 1::2]
 
@@ -155,11 +150,11 @@ class Study:
     def resampling(self) -> Resampling:
         labels, _ = self._test_columns(self._any_run)
         groups = np.arange(len(labels)) if self.groups is None else self.groups
-        return Resampling(restore_task(self.record["task"]), labels, groups)
+        return Resampling(self.task, labels, groups)
 
     def _score_run(self, run: Run) -> dict[str, np.ndarray]:
         labels, predictions = self._test_columns(run)
-        if not np.array_equal(labels, self.resampling.labels, equal_nan=not self.classifies):
+        if not np.array_equal(labels, self.resampling.labels, equal_nan=labels.dtype.kind == "f"):
             raise DlmfError(
                 f"{run.folder} and {self._any_run.folder} ran on the same data, but the test labels in their "
                 "predictions.csv differ; was one edited or sorted?"
@@ -167,12 +162,9 @@ class Study:
         return self.resampling.score(predictions)
 
     def _score_constant(self) -> dict[str, np.ndarray]:
-        task, shape = self.record["task"], self.resampling.labels.shape
-        if self.classifies:
-            return self.resampling.score(np.full(shape, task["classes"][np.argmax(task["offset"])]))
-        # On class metrics the constant is the training majority, which a run does not keep.
-        scores = self.resampling.score(np.broadcast_to(task["offset"], shape))
-        return {metric: scores[metric] for metric in ("mae", "corr")}
+        # Other rules' constants need the training labels, which a run does not keep.
+        start = self.task.decide(np.zeros((1, self.task.out_dim)))
+        return self.resampling.score(start.repeat(len(self.resampling.labels), 0), self.task.starting_rules)
 
     def _estimate(self, result: Result | None, metric: str) -> Estimate | None:
         if result not in self._estimates:
@@ -190,20 +182,20 @@ class Study:
         return difference(left, right, self.resampling.effective_units)
 
 
-def gather_studies(results: Sequence[Result]) -> list[Study]:
+def gather_leaderboards(results: Sequence[Result]) -> list[Leaderboard]:
     """The paper's setting first. Titles and slugs are unique."""
     by_data = defaultdict(list)
     for result in results:
         by_data[result.record["data"]["hash"], result.record["task"]["name"]].append(result)
     places = {name: place for place, name in enumerate(BENCHMARKS)}
-    studies = sorted(
-        map(Study, by_data.values()),
-        key=lambda study: (bool(study.departures), places.get(study.task, len(places)), study.title),
+    boards = sorted(
+        map(Leaderboard, by_data.values()),
+        key=lambda board: (bool(board.departures), places.get(board.task.name, len(places)), board.title),
     )
-    titles, slugs = Counter(study.title for study in studies), Counter(study.slug for study in studies)
-    for place, study in enumerate(studies, 1):
-        if titles[study.title] > 1:
-            study.title += f" (data {study.record['data']['hash'][:8]}, task {study.task})"
-        if slugs[study.slug] > 1:
-            study.slug += f"-{place}"
-    return studies
+    titles, slugs = Counter(board.title for board in boards), Counter(board.slug for board in boards)
+    for place, board in enumerate(boards, 1):
+        if titles[board.title] > 1:
+            board.title += f" (data {board.record['data']['hash'][:8]}, task {board.task.name})"
+        if slugs[board.slug] > 1:
+            board.slug += f"-{place}"
+    return boards
