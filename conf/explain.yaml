@@ -6,7 +6,7 @@ defaults:
 
 samples: 4  # This many from the start of the split, or a list of ids.
 split: null  # train, valid or test. With null, a count is of test samples, and ids may be of any.
-make_splits: false  # Hold out the splits that the data lacks, as training did.
+make_splits: false  # Hold out the splits that new data lacks, as training would.
 plots: 20  # Draw at most this many samples. The tables hold them all.
 target: null  # The target to draw, where there are several; null is the first.
 

@@ -4,8 +4,8 @@ defaults:
   - dataset: custom
   - _self_
 
-split: null  # train, valid or test; null is all. Data without splits is all "test".
-make_splits: false  # Hold out the splits that the data lacks, as training did.
+split: null  # train, valid or test; null is all. New data without splits is all "test".
+make_splits: false  # Hold out the splits that new data lacks, as training would.
 
 hydra:
   help:

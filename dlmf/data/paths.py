@@ -5,7 +5,8 @@ from functools import partial
 from pathlib import Path
 from typing import Any
 
-from dlmf.data.benchmarks.published import read_published_folder
+from dlmf.data.benchmarks.published import PublishedArrays
+from dlmf.data.benchmarks.registry import BENCHMARKS
 from dlmf.data.dataset import MultimodalDataset
 from dlmf.data.hdf5 import read_hdf5
 from dlmf.data.naming import some, split_name
@@ -44,12 +45,18 @@ def _files(folder: Path, suffixes: Sequence[str], pattern: str = "*") -> list[Pa
     return sorted(path for path in visible if path.suffix.lower() in suffixes and not path.is_dir())
 
 
+def _published_layout(name: str, folder: Path) -> PublishedArrays:
+    layouts = (benchmark.published for benchmark in BENCHMARKS.values())
+    owner = next((layout for layout in layouts if layout and layout.owns(folder)), None)
+    return owner or BENCHMARKS[name].published or PublishedArrays(name)
+
+
 def _read_folder(
     name: str, folder: Path, modalities: Sequence[str] | None, label_key: str | None, sdk: SdkReader
 ) -> MultimodalDataset:
     if sequences := _files(folder, [".csd"]):
         return sdk.read_files(sequences)
-    if published := read_published_folder(name, folder, modalities):
+    if published := _published_layout(name, folder).read_folder(folder, modalities):
         return published
     if per_split := [path for path in _files(folder, _DICT_SUFFIXES) if split_name(path.stem)]:
         if len({split_name(path.stem) for path in per_split}) < len(per_split):

@@ -23,7 +23,28 @@ _MIN_DISTINCT_SAMPLES = 20
 _SMALL_DATA = 1000
 
 
-def complete_splits(dataset: MultimodalDataset, seed: int) -> MultimodalDataset:
+def divide(dataset: MultimodalDataset, seed: int, fold: int | None, folds: int) -> MultimodalDataset:
+    """The three splits of a run, with a line in the log on how they were made."""
+    if fold is not None:
+        count = sum(map(len, dataset.splits.values()))
+        remark = "" if UNSPLIT in dataset.splits else "; the data's own splits are set aside"
+        log.info("Fold %d of 0 to %d, over all %d samples%s", fold, folds - 1, count, remark)
+        return cross_validation_fold(dataset, fold, folds, seed)
+    divided = hold_out(dataset, seed)
+    if made := [name for name in SPLITS[1:] if name in divided.splits and name not in dataset.splits]:
+        log.info(
+            "The data has no %s split, so %s samples were held out, %s (dataset.split_seed=%d)",
+            " or ".join(made),
+            " and ".join(str(len(divided.splits[name])) for name in made),
+            "at random" if divided.splits["train"].groups is None else "in whole groups",
+            seed,
+        )
+    if "test" in made and sum(map(len, divided.splits.values())) < _SMALL_DATA:
+        log.info("With so few samples, cross-validation is steadier: add -m dataset.fold=0,1,2,3,4")
+    return divided
+
+
+def hold_out(dataset: MultimodalDataset, seed: int) -> MultimodalDataset:
     """Hold each missing split out of the training samples. Data with no training samples stays as it is."""
     splits = {"train" if name == UNSPLIT else name: split for name, split in dataset.splits.items()}
     missing = [name for name in SPLITS if name not in splits]
@@ -33,29 +54,18 @@ def complete_splits(dataset: MultimodalDataset, seed: int) -> MultimodalDataset:
     shares = [1 - HELD_OUT_SHARE * len(missing)] + [HELD_OUT_SHARE] * len(missing)
     parts = _partition(pool, _units(pool), np.arange(len(pool)), shares, seed)
     splits |= {name: pool.take(rows) for name, rows in zip(["train", *missing], parts, strict=True)}
-    log.info(
-        "The data has no %s split, so %s were held out, %s (dataset.split_seed=%d)",
-        " or ".join(missing),
-        " and ".join(str(len(splits[name])) for name in missing) + " samples",
-        "at random" if pool.groups is None else "in whole groups",
-        seed,
-    )
-    if "test" in missing and len(pool) < _SMALL_DATA:
-        log.info("With so few samples, cross-validation is steadier: add -m dataset.fold=0,1,2,3,4")
     return replace(dataset, splits={name: splits[name] for name in SPLITS})
 
 
 def cross_validation_fold(dataset: MultimodalDataset, fold: int, folds: int, seed: int) -> MultimodalDataset:
     """Pool all samples, test on part `fold` of `folds`, and hold validation samples out of the rest."""
-    pool = _concatenate(list(dataset.splits.values()))
+    pool = concatenate(list(dataset.splits.values()))
     if folds > len(pool):
         raise DlmfError(f"cannot divide {len(pool)} samples into {folds} folds")
     units = _units(pool)
     test = _partition(pool, units, np.arange(len(pool)), [1 / folds] * folds, seed)[fold]
     rest = np.setdiff1d(np.arange(len(pool)), test)
     train, valid = _partition(pool, units, rest, [1 - HELD_OUT_SHARE, HELD_OUT_SHARE], [seed, fold + 1])
-    remark = "" if UNSPLIT in dataset.splits else "; the data's own splits are set aside"
-    log.info("Fold %d of 0 to %d, over all %d samples%s", fold, folds - 1, len(pool), remark)
     parts = zip(SPLITS, (train, valid, test), strict=True)
     return replace(dataset, splits={name: pool.take(rows) for name, rows in parts})
 
@@ -112,7 +122,7 @@ def _classes(labels: NDArray[Any] | None, rows: NDArray[np.intp]) -> NDArray[np.
     return np.zeros(len(rows), np.intp)
 
 
-def _concatenate(splits: Sequence[Split]) -> Split:
+def concatenate(splits: Sequence[Split]) -> Split:
     def pad_and_join(arrays: list[NDArray[Any]]) -> NDArray[Any]:
         steps = max(array.shape[1] for array in arrays)
         joined = np.zeros((sum(map(len, arrays)), steps, *arrays[0].shape[2:]), arrays[0].dtype)
@@ -128,7 +138,7 @@ def _concatenate(splits: Sequence[Split]) -> Split:
     for column in ("labels", "ids", "groups", "positions", "transcripts"):
         parts = [getattr(split, column) for split in splits if getattr(split, column) is not None]
         if 0 < len(parts) < len(splits) and column in ("labels", "groups"):
-            raise DlmfError(f"cross-validation pools the splits, but only some of them have {column}")
+            raise DlmfError(f"the splits must be pooled, but only some of them have {column}")
         columns[column] = np.concatenate(parts) if len(parts) == len(splits) else None
     names = splits[0].features
     features = {name: pad_and_join([split.features[name] for split in splits]) for name in names}

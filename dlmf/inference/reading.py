@@ -8,8 +8,8 @@ from typing import Any
 import numpy as np
 
 from dlmf.data.dataset import MultimodalDataset, Split
-from dlmf.data.loading import as_names
-from dlmf.data.naming import choose_modalities, modality_name, split_name
+from dlmf.data.naming import choose_modalities, modality_name
+from dlmf.data.settings import as_names
 from dlmf.errors import DlmfError
 from dlmf.pretrained.settings import TEXT
 from dlmf.pretrained.text_features import load_for_encoder, transcripts_of
@@ -19,13 +19,13 @@ from dlmf.tasks import Task
 log = logging.getLogger(__name__)
 
 
-def read_splits(
-    predictor: Predictor, load: Callable[..., MultimodalDataset], modalities: Any, split: str | None
-) -> dict[str, Split]:
-    """The wanted splits of `load(modalities=...)`. Text that an encoder will make is not in them yet.
+def read_dataset(
+    predictor: Predictor, load: Callable[..., MultimodalDataset], modalities: Any
+) -> MultimodalDataset:
+    """`load(modalities=...)`, with the model's targets. Text that an encoder will make is not in it yet.
 
     Args:
-        modalities: those of the model's to use. The others count as missing from every sample.
+        modalities: those of the model's to use.
     """
     dims = predictor.standardiser.dims
     names = as_names(modalities)
@@ -37,18 +37,21 @@ def read_splits(
     for name, width in dataset.dims.items():
         if width != dims[name]:
             raise DlmfError(f"{name} has {width} features a step, but the model was trained on {dims[name]}")
-    if split is not None and split_name(split) not in dataset.splits:
-        raise DlmfError(f"no split {split!r}; the data has {', '.join(dataset.splits)}")
-    absent = {name: width for name, width in dims.items() if name not in used}
-    splits = {
-        name: part for name, part in dataset.splits.items() if split is None or name == split_name(split)
-    }
-    for name, part in splits.items():
+    splits = {}
+    for name, part in dataset.splits.items():
         if encodes:
             transcripts_of(part)
-        labels = _matching_labels(predictor.task, dataset.label_names, part.labels)
-        splits[name] = replace(_with_empty(part, absent), labels=labels)
-    return splits
+        splits[name] = replace(
+            part, labels=_matching_labels(predictor.task, dataset.label_names, part.labels)
+        )
+    return replace(dataset, splits=splits)
+
+
+def with_absent_modalities(split: Split, predictor: Predictor, modalities: Any) -> Split:
+    """The model's modalities that are not among `modalities` count as missing from every sample."""
+    dims = predictor.standardiser.dims
+    used = choose_modalities(dims, as_names(modalities))
+    return _with_empty(split, {name: width for name, width in dims.items() if name not in used})
 
 
 def _with_empty(split: Split, widths: dict[str, int]) -> Split:

@@ -2,7 +2,6 @@
 
 from collections.abc import Collection, Mapping, Sequence
 from functools import cached_property, partial
-from inspect import signature
 from os import PathLike
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
@@ -12,11 +11,13 @@ import numpy as np
 from dlmf.data.batches import FILLER, MAX_EVALUATION_SAMPLES, in_row_order, unit_table
 from dlmf.data.dataset import Split
 from dlmf.data.loading import DATASETS, load_dataset
+from dlmf.data.settings import DatasetSettings
 from dlmf.errors import DlmfError, no_such_setting, require_positive_integers
 from dlmf.inference.ensemble import combine
 from dlmf.inference.explanation import Explanation
 from dlmf.inference.occlusion import choose_rows, explain_sample, words_of
-from dlmf.inference.reading import read_splits
+from dlmf.inference.own_splits import Samples, sort_into_splits
+from dlmf.inference.reading import read_dataset, with_absent_modalities
 from dlmf.pretrained.settings import TEXT
 from dlmf.pretrained.text import PretrainedEncoder
 from dlmf.pretrained.text_features import token_features, transcripts_of, with_text
@@ -32,9 +33,15 @@ if TYPE_CHECKING:
 class TrainedModel:
     """A model or an ensemble with its preprocessing. Make one with `dlmf.load`."""
 
-    def __init__(self, predictor: Predictor, threads: int = 1, text_model: str | None = None) -> None:
+    def __init__(
+        self,
+        predictor: Predictor,
+        threads: int = 1,
+        text_model: str | None = None,
+        folder: Path | None = None,
+    ) -> None:
         require_positive_integers(threads=threads)
-        self.predictor, self.threads, self.text_model = predictor, threads, text_model
+        self.predictor, self.threads, self.text_model, self.folder = predictor, threads, text_model, folder
 
     def __repr__(self) -> str:
         names = [config.get("name") for config in self.predictor.model_configs]
@@ -55,17 +62,23 @@ class TrainedModel:
         """The table that `dlmf predict` writes, with a row per sample. `options` are those of `read`."""
         import pandas as pd
 
+        samples = self.read(data, **options)
+        outputs = {name: self.member_outputs(split) for name, split in samples.splits.items()}
+        return pd.DataFrame(self.table(samples, outputs))
+
+    def table(self, samples: Samples, outputs: Mapping[str, np.ndarray]) -> dict[str, np.ndarray]:
+        """The columns of `predict`, with rows in the data's own order, from each split's `member_outputs`."""
         tables = [
-            prediction_columns(
-                self.predictor.task, name, split, self.member_outputs(split), probabilities=True
-            )
-            for name, split in self.read(data, **options).items()
+            prediction_columns(self.predictor.task, name, split, outputs[name], probabilities=True)
+            for name, split in samples.splits.items()
         ]
-        return pd.concat(map(pd.DataFrame, tables), ignore_index=True)
+        if len(tables) == 1:
+            return tables[0]
+        return {key: np.concatenate([table[key] for table in tables])[samples.order] for key in tables[0]}
 
     def explain(self, data: Any, samples: int | Sequence[str] = 4, **options: Any) -> list[Explanation]:
         """Explain the samples with these ids, or this many from the start of the test split."""
-        return self.explain_splits(self.read(data, **options), samples)
+        return self.explain_splits(self.read(data, **options).splits, samples)
 
     def export(self, path: str | PathLike[str], masks: bool = False) -> Path:
         """Save an ONNX graph from raw features to predictions, which with `masks` also takes those."""
@@ -83,8 +96,10 @@ class TrainedModel:
         modalities: Sequence[str] | None = None,
         make_splits: bool = False,
         **options: Any,
-    ) -> dict[str, Split]:
-        """The splits of `data`, checked against the model. Data without splits is all "test".
+    ) -> Samples:
+        """The samples of `data`, checked against the model.
+
+        Those that the run has seen are in the split that they had there. Others without a split are "test".
 
         Args:
             data: a dataset's name, a path, or data in memory such as {"text": t, "audio": a}.
@@ -93,15 +108,20 @@ class TrainedModel:
             modalities: use only these, and count the model's others as missing.
             make_splits, options: as for `load_dataset`.
         """
-        if unknown := options.keys() - (known := signature(load_dataset).parameters.keys()):
+        if unknown := options.keys() - (known := DatasetSettings.model_fields.keys()):
             raise DlmfError(no_such_setting(min(unknown), [*known, "dataset", "split"]))
         if isinstance(data, str) and data in DATASETS:
             dataset, data = data, None
         if self.predictor.text_encoder and isinstance(data, Mapping) and "transcripts" in data:
             # The readers need some array of features. The encoder replaces this one.
             data = {TEXT: np.zeros((len(data["transcripts"]), 1)), **data}
-        load = partial(load_dataset, dataset, data, make_splits=make_splits, **options)
-        return read_splits(self.predictor, load, modalities, split)
+        load = partial(load_dataset, dataset, data, make_splits=make_splits or None, **options)
+        given = read_dataset(self.predictor, load, modalities)
+        splits, order = sort_into_splits(given, self.predictor, self.folder, split)
+        return Samples(
+            {name: with_absent_modalities(part, self.predictor, modalities) for name, part in splits.items()},
+            order,
+        )
 
     def member_outputs(self, split: Split) -> np.ndarray:
         """(samples, members, out_dim) for a split from `read`."""
@@ -157,6 +177,7 @@ def load(
         raise DlmfError(f"trust must be a list of modules, such as [my_fusion], not {trust!r}")
     given = checkpoint if isinstance(checkpoint, list | tuple) else [checkpoint]
     paths = [Path(str(path)).expanduser() for path in given]
-    predictors = [Predictor.load(path / "best.ckpt" if path.is_dir() else path, trust) for path in paths]
+    files = [path / "best.ckpt" if path.is_dir() else path for path in paths]
+    predictor = combine([Predictor.load(file, trust) for file in files]).to(choose_device(device))
     moved = None if text_model is None else str(text_model)
-    return TrainedModel(combine(predictors).to(choose_device(device)), threads, moved)
+    return TrainedModel(predictor, threads, moved, files[0].absolute().parent)

@@ -8,7 +8,7 @@ from typing import Any
 
 from dlmf.build import build_dataset
 from dlmf.config.composing import compose
-from dlmf.data.benchmarks.published import PUBLISHED_DATASETS
+from dlmf.data.benchmarks.registry import PUBLISHED_DATASETS
 from dlmf.data.dataset import MultimodalDataset
 from dlmf.errors import DlmfError
 from dlmf.paper.plan import TARGETS

@@ -14,9 +14,9 @@ import torch
 
 from dlmf.console import progress_bar
 from dlmf.data.dataset import MultimodalDataset, Split, in_modality_order
-from dlmf.data.loading import as_names
 from dlmf.data.naming import modality_name
 from dlmf.data.readers.columns import require_room
+from dlmf.data.settings import as_names
 from dlmf.errors import DlmfError
 from dlmf.files import atomic_path, save_cache
 from dlmf.pretrained.settings import TEXT

@@ -13,6 +13,7 @@ from dlmf.errors import DlmfError
 from dlmf.files import atomic_path
 
 CHECKPOINT_VERSION = 1
+_FOLDER = 0x10
 _DAMAGE = (
     pickle.UnpicklingError,
     zipfile.BadZipFile,
@@ -50,7 +51,8 @@ def load_checkpoint(path: Path, kind: str) -> dict[str, Any]:
     try:
         # torch.load skips the archive's checksums, and would take damaged weights for sound ones.
         with zipfile.ZipFile(path) as archive:
-            if archive.testzip() is not None:
+            # It also leaves a tensor unread if damage has marked its entry as a folder.
+            if archive.testzip() or any(entry.external_attr & _FOLDER for entry in archive.infolist()):
                 raise zipfile.BadZipFile
         content = torch.load(path, map_location="cpu", weights_only=True)
     except _DAMAGE:

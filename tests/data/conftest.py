@@ -8,7 +8,7 @@ import h5py
 import numpy as np
 import pytest
 
-from dlmf.data.benchmarks import download
+from dlmf.data import download
 from dlmf.data.benchmarks.sources import Source
 
 

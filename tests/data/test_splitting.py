@@ -102,9 +102,9 @@ def test_samples_and_groups_in_two_splits_are_reported(caplog):
     [
         ({}, r"cannot divide 2 groups \(a, b\) into 3 parts"),
         ({"fold": 5}, "fold must be from 0 to 4"),
-        ({"folds": 1}, "at least 2"),
+        ({"folds": 1}, "greater than or equal to 2"),
         ({"folds": 10**12, "fold": 0}, "cannot divide"),
-        ({"split_seed": "x"}, "split_seed must be a whole number"),
+        ({"split_seed": "x"}, "split_seed must be of type integer"),
         ({"modalities": []}, "one or more names"),
     ],
 )

@@ -7,7 +7,7 @@ def test_predict_writes_the_runs_own_file(cli, labelled, tmp_path):
     np.savez("data.npz", **labelled()["train"])
     cli("train", "dataset=custom", "dataset.path=data.npz", "trainer.max_epochs=1", "hydra.run.dir=run")
     command = ["predict", "checkpoint=run/best.ckpt", "dataset.path=data.npz"]
-    shown = cli(*command, "make_splits=true", "split=test", "hydra.run.dir=out").out
+    shown = cli(*command, "split=test", "hydra.run.dir=out").out
     header, *rows = (tmp_path / "run/predictions.csv").read_text().splitlines()
     expected = [header, *(row for row in rows if row.startswith("test"))]
     assert (tmp_path / "out/predictions.csv").read_text().splitlines() == expected
@@ -43,3 +43,17 @@ def test_a_bad_checkpoint_is_named(command, cli, tmp_path):
     ]:
         with pytest.raises(SystemExit, match=message):
             cli(command, *settings)
+
+
+@pytest.mark.parametrize(
+    ("command", "setting", "message"),
+    [
+        ("predict", "+batch=3", "no setting 'batch'"),
+        ("predict", "make_splits=3", "make_splits must be"),
+        ("explain", "plots=-1", "plots must be"),
+        ("export", "masks=perhaps", "masks must be"),
+    ],
+)
+def test_a_bad_setting_is_named(command, setting, message, cli):
+    with pytest.raises(SystemExit, match=message):
+        cli(command, "checkpoint=none.ckpt", setting)

@@ -96,6 +96,7 @@ data = {name: np.ones((100_000, 20, width), np.float32) for name, width in model
 model.predict({name: values[:1000] for name, values in data.items()})
 before = peak()
 assert len(model.predict(data)) == 100_000
+assert not {"hydra", "requests"} & set(sys.modules)
 print((peak() - before) / sum(values.nbytes for values in data.values()))
 """
 

@@ -1,7 +1,11 @@
 """Generated data whose label needs the right step of each modality."""
 
+from collections.abc import Sequence
+
 import numpy as np
 
+from dlmf.data.benchmarks.custom import Custom
+from dlmf.data.benchmarks.sources import Locate
 from dlmf.data.dataset import MultimodalDataset, Split
 
 SIZES = {"train": 1000, "valid": 200, "test": 400}
@@ -46,3 +50,11 @@ def generate_demo() -> MultimodalDataset:
     random = np.random.default_rng(0)
     splits = {name: _generate_split(name, samples, random) for name, samples in SIZES.items()}
     return MultimodalDataset(splits, ("score",))
+
+
+class _Demo(Custom):
+    def download(self, modalities: Sequence[str] | None, fetch: Locate) -> MultimodalDataset:
+        return generate_demo()
+
+
+BENCHMARK = _Demo("demo")

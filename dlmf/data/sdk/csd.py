@@ -3,18 +3,15 @@
 import hashlib
 import json
 import logging
-from collections.abc import Mapping, Sequence
+from collections.abc import Callable, Mapping, Sequence
 from contextlib import ExitStack
 from dataclasses import dataclass
 from pathlib import Path
 from typing import Any
 
-from dlmf.data.benchmarks.download import Downloader
-from dlmf.data.benchmarks.sources import FOLD_FILES
 from dlmf.data.dataset import MultimodalDataset, in_modality_order
 from dlmf.data.hdf5 import open_hdf5, read_hdf5, write_hdf5
 from dlmf.data.naming import choose_modalities
-from dlmf.data.sdk.folds import mosi_folds, read_fold_file
 from dlmf.data.sdk.segments import Preparation, segment_keys
 from dlmf.data.sdk.sequences import TimedSequence, assign_roles, video_of
 from dlmf.errors import DlmfError
@@ -35,7 +32,7 @@ class SdkReader:
     sequences: Mapping[str, str | None]
     align: bool
     max_steps: int | None
-    downloader: Downloader
+    standard_folds: Callable[[set[str], Path | None], dict[str, str] | None]
     cache_folder: Path
 
     def read_object(self, mmdataset: Any) -> MultimodalDataset:
@@ -83,16 +80,8 @@ class SdkReader:
         used = {"labels": labels, "words": words, **modalities}
         log.info("Using %s", ", ".join(f"{s.name} as {role}" for role, s in used.items() if s))
         videos = {video_of(key) for key in segment_keys(labels, list(modalities.values()))}
-        return Preparation(modalities, labels, words, self._folds(videos, folder), self.align, self.max_steps)
-
-    def _folds(self, videos: set[str], folder: Path | None) -> dict[str, str] | None:
-        if self.name == "mosi":
-            return mosi_folds(videos)
-        if self.name not in FOLD_FILES:
-            return None
-        beside = folder / Path(FOLD_FILES[self.name]).name if folder else None
-        return read_fold_file(
-            beside if beside and beside.exists() else self.downloader.fetch(FOLD_FILES[self.name])
+        return Preparation(
+            modalities, labels, words, self.standard_folds(videos, folder), self.align, self.max_steps
         )
 
     def _cache_entry(self, preparation: Preparation) -> tuple[Path, str]:

@@ -1,7 +1,7 @@
 import numpy as np
 import pytest
 
-from dlmf.data.benchmarks.conventions import POM_TRAITS
+from dlmf.data.benchmarks.pom import POM_TRAITS
 from dlmf.data.loading import load_dataset
 from dlmf.errors import DlmfError
 

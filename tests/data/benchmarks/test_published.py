@@ -7,9 +7,9 @@ import h5py
 import numpy as np
 import pytest
 
-from dlmf.data.benchmarks.conventions import POM_TRAITS
-from dlmf.data.benchmarks.mosi_segments import describe_mosi_rows
-from dlmf.data.benchmarks.sources import SOURCES
+from dlmf.data.benchmarks.mosi import describe_rows
+from dlmf.data.benchmarks.pom import POM_TRAITS
+from dlmf.data.benchmarks.registry import SOURCES
 from dlmf.data.dataset import SPLITS
 from dlmf.data.loading import load_dataset
 from dlmf.errors import DlmfError
@@ -80,7 +80,7 @@ def test_a_folder_needs_no_transcripts_but_all_of_its_arrays(mosi, mirror):
 def test_real_mosi_rows_get_their_ids(real_data):
     with (real_data / "mosi/segments.csv").open() as file:
         expected = [(row["split"], row["id"], row["transcript"]) for row in csv.DictReader(file)]
-    tables = describe_mosi_rows(real_data / "mosi/transcripts.csv")
+    tables = describe_rows(real_data / "mosi/transcripts.csv")
     found = [
         (s, *row) for s in SPLITS for row in zip(tables[s]["ids"], tables[s]["transcripts"], strict=True)
     ]

@@ -11,7 +11,7 @@ import numpy as np
 import pytest
 
 import dlmf
-from dlmf.data.benchmarks.sources import FOLD_FILES
+from dlmf.data.benchmarks.registry import BENCHMARKS
 from dlmf.data.loading import load_dataset
 from dlmf.data.sdk.segments import Preparation
 from dlmf.errors import DlmfError
@@ -189,7 +189,7 @@ def test_standard_folds_are_parsed_and_never_run(
     videos = {video: one_video(offset) for offset, video in enumerate("abcd")}
     for video in videos.values():
         video["CMU_Labels"] = ([[0, 6]], [np.arange(width, dtype=float)])
-    fold_file = mirror.folder / FOLD_FILES[name]
+    fold_file = mirror.folder / BENCHMARKS[name].fold_file
     fold_file.parent.mkdir(parents=True)
     fold_file.write_text(
         "standard_train_fold=['c']\nopen('ran', 'w')\nstandard_test_fold=['a']\nstandard_valid_fold=['b']\n"
@@ -253,7 +253,7 @@ def test_memory_is_the_output_and_about_one_video(write_folder):
         ({}, {"sequences": {"video": "facet"}}, "must match exactly one"),
         ({}, {"sequences": {"text": "phones"}}, "holds strings, so it cannot be the text"),
         ({}, {"modalities": ["smell"]}, "no modality 'smell'; the data has text, audio, video"),
-        ({}, {"max_steps": 0}, "max_steps must be a whole number"),
+        ({}, {"max_steps": 0}, "max_steps must be greater than or equal to 1"),
     ],
 )
 def test_errors_name_the_cause(write_folder, change, settings, message):

@@ -6,8 +6,8 @@ import time
 
 import pytest
 
-from dlmf.data.benchmarks.download import Downloader
-from dlmf.data.benchmarks.sources import SOURCES
+from dlmf.data.benchmarks.registry import SOURCES
+from dlmf.data.download import Downloader
 from dlmf.errors import DlmfError
 
 CONTENT = bytes(range(256)) * 2000
@@ -83,7 +83,7 @@ def test_a_folder_is_a_mirror_and_is_checked_too(downloader, mirror, tmp_path, s
 def test_several_processes_share_one_download(downloader, mirror):
     code = (
         "import sys; from pathlib import PosixPath; "
-        "from dlmf.data.benchmarks.download import Downloader, Source; "
+        "from dlmf.data.download import Downloader, Source; "
         "print(flush=True); sys.stdin.read(); "
         f"print({downloader!r}.fetch('x.h5').stat().st_size)"
     )
@@ -101,7 +101,7 @@ def test_several_processes_share_one_download(downloader, mirror):
 
 def test_a_killed_download_is_not_trusted_and_leaves_nothing_behind(downloader, mirror):
     mirror.faults["x.h5"] = ["stall"]
-    code = "from pathlib import PosixPath; from dlmf.data.benchmarks.download import *; "
+    code = "from pathlib import PosixPath; from dlmf.data.download import *; "
     code += f"{downloader!r}.fetch('x.h5')"
     with subprocess.Popen([sys.executable, "-c", code]) as process:
         while not any(path.stat().st_size for path in downloader.folder.glob(".partial-*")):

@@ -1,0 +1,64 @@
+"""The `dataset` section."""
+
+from collections.abc import Mapping, Sequence
+from os import PathLike
+from typing import Annotated, Any, Literal, Self
+
+import numpy as np
+from pydantic import BeforeValidator, Field, field_validator, model_validator
+
+from dlmf.config.settings import Count, Index, Settings
+from dlmf.data.benchmarks.registry import BENCHMARKS
+from dlmf.errors import DlmfError
+
+_PAPER_STEPS = 20
+
+# On the command line, a name such as 2024 arrives as a number.
+Name = Annotated[
+    str, BeforeValidator(lambda name: str(name) if isinstance(name, int | float | PathLike) else name)
+]
+
+
+def as_names(modalities: object) -> list[str] | None:
+    if modalities is None:
+        return None
+    names = modalities.split(",") if isinstance(modalities, str) else modalities
+    if not isinstance(names, Sequence | set) or not names:
+        raise DlmfError(f"dataset.modalities must list one or more names, such as [audio,video], not {names}")
+    return [str(name) for name in names]
+
+
+class DatasetSettings(Settings):
+    """conf/_dataset.yaml describes these, and has the same defaults."""
+
+    name: str
+    task: Any = None
+    path: Any = None
+    modalities: Annotated[list[str] | None, BeforeValidator(as_names)] = None
+    mirror: Name | None = None
+    root: Name = "data"
+    label_key: Name | None = None
+    split_seed: Index = 0
+    fold: int | None = None
+    folds: Annotated[int, Field(ge=2)] = 5
+    align: bool = True
+    max_steps: Count | Literal["auto"] | None = "auto"
+    sequences: Mapping[str, Name | None] | None = None
+
+    @field_validator("split_seed", "fold", "folds", "align", "max_steps", mode="before")
+    @classmethod
+    def _from_numpy(cls, value: object) -> object:
+        return value.item() if isinstance(value, np.generic) else value
+
+    @model_validator(mode="after")
+    def _check(self) -> Self:
+        if self.name not in BENCHMARKS:
+            raise ValueError(f"no dataset {self.name!r}; choose from {', '.join(BENCHMARKS)}")
+        if self.fold is not None and not 0 <= self.fold < self.folds:
+            last = f"{self.folds - 1} with dataset.folds={self.folds}"
+            raise ValueError(f"dataset.fold must be from 0 to {last}, not {self.fold}")
+        return self
+
+    @property
+    def steps_to_keep(self) -> int | None:
+        return (_PAPER_STEPS if self.align else None) if self.max_steps == "auto" else self.max_steps
