@@ -10,14 +10,13 @@ from rich.table import Table
 from dlmf.config.values import flatten
 from dlmf.console import results
 from dlmf.runs.folders import Run, summarise
+from dlmf.tasks import is_percentage
 
 
 def _cell(metric: str, value: float | None, spread: float | None) -> str:
     if value is None:
         return ""
-    style = (
-        ".1f" if metric.startswith(("acc", "f1")) else ".2e" if metric == "mae" and value < 0.01 else ".3f"
-    )
+    style = ".1f" if is_percentage(metric) else ".2e" if metric == "mae" and value < 0.01 else ".3f"
     return f"{value:{style}}" if spread is None else f"{value:{style}} ± {spread:{style}}"
 
 
@@ -28,7 +27,9 @@ def print_metrics(
     table = Table("", box=box.SIMPLE_HEAD, show_edge=False)
     for name in columns:
         table.add_column(name, justify="right", overflow="fold")
-    for metric in dict.fromkeys(key for column in columns.values() for key in column if key != "per_target"):
+    for metric in dict.fromkeys(
+        key for column in columns.values() for key in column if not key.startswith("per_")
+    ):
         cells = [
             _cell(metric, column.get(metric), spreads.get(name, {}).get(metric))
             for name, column in columns.items()

@@ -41,7 +41,7 @@ class Explanation:
 
     Attributes:
         targets: the names of the labels; for classification, the predicted class.
-        values: (targets,) predictions; for classification, that class's probability.
+        values: (targets,) predictions; for classes, their probabilities.
         labels: the sample's own, if it has any.
     """
 

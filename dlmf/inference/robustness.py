@@ -77,7 +77,7 @@ def measure(predictor: Predictor, dataset: MultimodalDataset) -> Iterator[tuple[
     for perturbation, levels in results.items():
         for level, metrics in levels.items():
             for metric, value in metrics.items():
-                if metric != "per_target":
+                if not isinstance(value, dict):
                     yield perturbation, level, metric, value
 
 

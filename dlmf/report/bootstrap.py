@@ -10,8 +10,6 @@ and the interval is Student's, with Welch and Satterthwaite's degrees of freedom
 seeds instead gives intervals that are too narrow where seeds matter most.
 """
 
-from collections import defaultdict
-from collections.abc import Sequence
 from dataclasses import dataclass, replace
 from typing import Self
 
@@ -19,7 +17,8 @@ import numpy as np
 from scipy import special
 
 from dlmf.tasks import Task
-from dlmf.tasks.metrics import Draws, Rule
+from dlmf.tasks.metrics import Draws
+from dlmf.tasks.scoring import Predictions
 
 RESAMPLES = 2000
 # More independent units than this are dealt at random into this many, which keeps the variance.
@@ -68,17 +67,9 @@ class Resampling:
         draws = random.multinomial(len(sizes), np.full(len(sizes), 1 / len(sizes)), RESAMPLES)
         self.weights = np.vstack([np.ones(len(sizes)), draws])
 
-    def score(self, predictions: np.ndarray, rules: Sequence[Rule] | None = None) -> dict[str, np.ndarray]:
+    def score(self, predictions: Predictions) -> dict[str, np.ndarray]:
         """Per metric, (1 + RESAMPLES,): the test set's own score, then each draw's, or NaN if it has none."""
-        per_target, draws = defaultdict(list), _Weighted(self.unit_of, self.weights)
-        for scores in self.task.scores(self.labels, predictions, draws, rules).values():
-            for metric, values in scores.items():
-                per_target[metric].append(values)
-        with np.errstate(invalid="ignore"):
-            return {
-                metric: np.nansum(values, 0) / np.isfinite(values).sum(0)
-                for metric, values in per_target.items()
-            }
+        return self.task.scores(self.labels, predictions, _Weighted(self.unit_of, self.weights))
 
 
 @dataclass(frozen=True)

@@ -6,7 +6,7 @@ from typing import Any
 
 from matplotlib.figure import Figure
 
-from dlmf.tasks import higher_is_better
+from dlmf.tasks import higher_is_better, is_percentage
 
 METRIC_NAMES = {
     "acc2": "Acc-2",
@@ -16,9 +16,17 @@ METRIC_NAMES = {
     "mae": "MAE",
     "corr": "Corr",
     "acc7": "Acc-7",
+    "acc5": "Acc-5",
+    "f1_macro": "Macro-F1",
+    "acc_unweighted": "UA",
+    "f1_micro": "Micro-F1",
+    "precision_micro": "Micro-P",
+    "recall_micro": "Micro-R",
+    "jaccard": "Jaccard",
     "acc2_nonzero": "Acc-2, non-zero",
     "f1_nonzero": "F1, non-zero",
     "cross_entropy": "Cross-entropy",
+    "binary_cross_entropy": "Cross-entropy",
 }
 ABSENT = "–"
 
@@ -111,7 +119,7 @@ def number(metric: str, value: float | None, sign: str = "z", scale: float = 1) 
     """One decimal for a percentage, else three. An MAE whose `scale` is far from 1 gets three digits."""
     if value is None:
         return ABSENT
-    style = ".1f" if metric.startswith(("acc", "f1")) else ".3f"
+    style = ".1f" if is_percentage(metric) else ".3f"
     if metric == "mae" and not 0.05 <= scale < 1000:
         style = ".3g"
     return f"{value:{sign}{style}}".replace("-", "−")

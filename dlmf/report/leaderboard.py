@@ -164,7 +164,9 @@ class Leaderboard:
     def _score_constant(self) -> dict[str, np.ndarray]:
         # Other rules' constants need the training labels, which a run does not keep.
         start = self.task.decide(np.zeros((1, self.task.out_dim)))
-        return self.resampling.score(start.repeat(len(self.resampling.labels), 0), self.task.starting_rules)
+        scores = self.resampling.score(start.repeat(len(self.resampling.labels), 0))
+        floor = self.floor["test"]
+        return {name: own for name, own in scores.items() if np.isclose(own[0], floor.get(name) or 0)}
 
     def _estimate(self, result: Result | None, metric: str) -> Estimate | None:
         if result not in self._estimates:

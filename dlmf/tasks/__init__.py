@@ -7,12 +7,23 @@ import numpy as np
 
 from dlmf.errors import DlmfError
 from dlmf.tasks.base import Task
-from dlmf.tasks.classification import Classification
-from dlmf.tasks.regression import CLASS_RULES, Regression
+from dlmf.tasks.classification import Classification, DialogueEmotions
+from dlmf.tasks.multilabel import MultiLabel
+from dlmf.tasks.regression import CLASS_RULES, Regression, Sims
 
-__all__ = ["Classification", "Regression", "Task", "fit_task", "higher_is_better", "restore_task"]
+__all__ = [
+    "Classification",
+    "MultiLabel",
+    "Regression",
+    "Task",
+    "fit_task",
+    "higher_is_better",
+    "is_percentage",
+    "restore_task",
+]
 
-TASKS: dict[str, type[Task]] = {"classification": Classification, **dict.fromkeys(CLASS_RULES, Regression)}
+TASKS: dict[str, type[Task]] = dict.fromkeys(CLASS_RULES, Regression)
+TASKS |= {"sims": Sims, "classification": Classification, "meld": DialogueEmotions, "multilabel": MultiLabel}
 
 
 def _task_type(name: str) -> type[Task]:
@@ -34,3 +45,7 @@ def restore_task(description: dict[str, Any]) -> Task:
 def higher_is_better(name: str) -> bool:
     """False for every loss, `valid_loss` too, and true for all other metrics."""
     return not name.endswith(("loss", *(loss for task in TASKS.values() for loss in task.loss_names)))
+
+
+def is_percentage(name: str) -> bool:
+    return name.startswith(("acc", "f1", "precision", "recall", "jaccard"))

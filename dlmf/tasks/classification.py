@@ -8,8 +8,19 @@ import torch
 from torch import Tensor
 
 from dlmf.errors import DlmfError
-from dlmf.tasks.base import ClassWeights, Task
-from dlmf.tasks.metrics import ClassRule, accuracy, weighted_f1
+from dlmf.tasks.classes import ClassTask, penalty
+from dlmf.tasks.metrics import (
+    ONCE,
+    ClassCounts,
+    ClassRule,
+    Draws,
+    Scores,
+    accuracy,
+    macro_f1,
+    unweighted_accuracy,
+    weighted_f1,
+)
+from dlmf.tasks.scoring import Predictions
 
 MISSING = ""
 MAX_CLASSES = 10_000
@@ -25,7 +36,10 @@ def _as_class_names(labels: np.ndarray) -> np.ndarray:
     numbers = labels[known]
     if labels.shape[1] > 1:
         if not np.isin(numbers, (0, 1)).all() or (numbers.sum(1) != 1).any():
-            raise DlmfError(f"classification labels with {labels.shape[1]} columns must be one-hot rows")
+            raise DlmfError(
+                f"classification labels with {labels.shape[1]} columns must be one-hot rows; where a sample "
+                "can have several classes or none, set dataset.task=multilabel"
+            )
         numbers = numbers.argmax(1)
     elif (fractions := numbers[numbers != np.round(numbers)]).size:
         raise DlmfError(f"the label {fractions[0]:g} is not a class; for scores, set dataset.task=regression")
@@ -34,32 +48,24 @@ def _as_class_names(labels: np.ndarray) -> np.ndarray:
     return names.astype(str)[:, None]
 
 
-def _penalty(loss: str, log_probabilities: Tensor) -> Tensor:
-    """The loss that each class would bring as the label."""
-    if loss.endswith("focal"):
-        return -log_probabilities * log_probabilities.expm1() ** 2
-    return -log_probabilities
-
-
-class Classification(Task):
+class Classification(ClassTask):
     """Logits start at the log of the training split's class frequencies.
 
-    Class weights and label smoothing act as in `torch.nn.functional.cross_entropy`. The focal loss is
-    −(1 − p)² log p (Lin et al., 2017).
+    Class weights and label smoothing act as in `torch.nn.functional.cross_entropy`.
     """
 
     loss_names = ("cross_entropy", "focal")
     main_metric = trend_metric = "acc"
-    output_kind, label_type, predicts_classes = "probabilities", str, True
-    rules = (ClassRule({"acc": accuracy, "f1": weighted_f1}),)
-    weights: Tensor | None
+    label_type, predicts_classes, breakdown_key = str, True, "per_class"
+    rules = (
+        ClassRule(
+            {"acc": accuracy, "f1": weighted_f1, "f1_macro": macro_f1, "acc_unweighted": unweighted_accuracy}
+        ),
+    )
 
     def __init__(self, classes: Sequence[str], **task: Any) -> None:
         super().__init__(**task)
         self.classes = np.array(classes, str)
-        self.host_weights: np.ndarray | None = None
-        self.smoothing = 0.0
-        self.register_buffer("weights", None, persistent=False)
 
     @classmethod
     def fit(cls, name: str, label_names: Sequence[str], labels: np.ndarray) -> Self:
@@ -80,32 +86,12 @@ class Classification(Task):
     def describe(self) -> dict[str, Any]:
         return super().describe() | {"classes": self.classes.tolist()}
 
-    def weigh_classes(self, class_weights: ClassWeights, label_smoothing: float) -> None:
-        """ "balanced" gives each class the same total weight in training. A class not named has weight 1."""
-        if not 0 <= label_smoothing < 1:
-            raise DlmfError(f"trainer.label_smoothing must be at least 0 and below 1, not {label_smoothing}")
-        self.smoothing = label_smoothing
-        if class_weights is None:
-            return
-        if class_weights == "balanced":
-            self.host_weights = np.exp(-self.host_offset) / self.out_dim
-        elif isinstance(class_weights, str):
-            raise DlmfError(
-                f"trainer.class_weights takes balanced or a weight per class, not {class_weights!r}"
-            )
-        else:
-            given = {str(name): weight for name, weight in class_weights.items()}
-            if unknown := sorted(set(given) - set(self.classes)):
-                classes = ", ".join(self.classes[:20]) + (", …" if self.out_dim > 20 else "")
-                raise DlmfError(f"trainer.class_weights names {unknown[0]!r}, but the classes are {classes}")
-            self.host_weights = np.array([given.get(name, 1) for name in self.classes], float)
-            if not (np.isfinite(self.host_weights) & (self.host_weights > 0)).all():
-                raise DlmfError("trainer.class_weights must be finite and above 0")
-        self.weights = torch.tensor(self.host_weights, dtype=torch.float32)
-        self.loss_name = f"weighted_{self.loss_name}"
+    def balanced_weights(self) -> np.ndarray:
+        """Each class gets the same total weight in training."""
+        return np.exp(-self.host_offset) / self.out_dim
 
     def losses(self, outputs: Tensor, targets: Tensor) -> Tensor:
-        penalties = _penalty(self.loss_name, self(outputs).log_softmax(-1))
+        penalties = penalty(self.loss_name, self(outputs).log_softmax(-1))
         if self.weights is not None:
             penalties = penalties * self.weights
         own = penalties.gather(-1, targets.long())
@@ -141,8 +127,19 @@ class Classification(Task):
     def decide(self, outputs: np.ndarray) -> np.ndarray:
         return self.classes[self.deciding_outputs(outputs)]
 
-    def probabilities(self, outputs: np.ndarray) -> dict[str, np.ndarray]:
-        return dict(zip(self.output_names, self.readable(outputs).T, strict=True))
+    def breakdown(
+        self, labels: np.ndarray, predictions: Predictions, draws: Draws = ONCE
+    ) -> dict[str, Scores]:
+        """The scores of each class among the labels."""
+        ((_, guess),), known = self._by_rule(predictions), self.known(labels[:, 0])
+        counts = ClassCounts.of(labels[known, 0], guess[known, 0], draws.of(known))
+        scores = {name: getattr(counts, name) for name in ("precision", "recall", "f1", "support")}
+        # A draw that lacks a class says nothing of it.
+        scores = {name: np.where(counts.support > 0, values, np.nan) for name, values in scores.items()}
+        return {
+            str(counts.classes[place]): {name: values[place] for name, values in scores.items()}
+            for place in np.flatnonzero(np.isin(counts.classes, labels))
+        }
 
     def known(self, labels: np.ndarray) -> np.ndarray:
         return labels != MISSING
@@ -151,11 +148,12 @@ class Classification(Task):
         targets = self.targets(labels)[:, 0]
         known = ~np.isnan(targets)
         numbers = torch.from_numpy(targets[known]).long()
-        penalties = _penalty(name, torch.from_numpy(self.host_offset + outputs[known]).log_softmax(-1))
+        penalties = penalty(name, torch.from_numpy(self.host_offset + outputs[known]).log_softmax(-1))
         weights = torch.from_numpy(self.host_weights) if name.startswith("weighted_") else None
         return -torch.nn.functional.nll_loss(penalties, numbers, weights).item()
 
-    def best_constant(self, loss: str, train_labels: np.ndarray) -> np.ndarray:
-        """The class frequencies, weighted as the loss is. For the focal loss they are close to the best."""
-        weights = self.host_weights if loss.startswith("weighted_") else None
-        return np.zeros(self.out_dim) if weights is None else np.log(weights)
+
+class DialogueEmotions(Classification):
+    """Emotions in conversation, as in MELD, where the field ranks by weighted F1."""
+
+    main_metric = trend_metric = "f1"

@@ -1,9 +1,9 @@
 """Metrics of one target. Each is a function of sums over samples, so it also scores a bootstrap's draws."""
 
 from abc import ABC, abstractmethod
-from collections.abc import Callable, Mapping
+from collections.abc import Callable, Collection, Mapping
 from dataclasses import dataclass
-from typing import NamedTuple
+from typing import NamedTuple, Self
 
 import numpy as np
 
@@ -43,31 +43,71 @@ def correlation(labels: np.ndarray, predictions: np.ndarray, draws: Draws) -> np
 
 
 class ClassCounts(NamedTuple):
-    """Per class, (classes, ...): how often it is the label, the prediction, and both."""
+    """Per class, (classes, ...): how often it is the label, the prediction, and both. Scores are percent."""
 
+    classes: np.ndarray
     support: np.ndarray
     chosen: np.ndarray
     hits: np.ndarray
+
+    @classmethod
+    def of(cls, labels: np.ndarray, predictions: np.ndarray, draws: Draws = ONCE) -> Self:
+        classes, codes = np.unique(np.concatenate([labels, predictions]), return_inverse=True)
+        true, predicted, size = codes[: len(labels)], codes[len(labels) :], len(classes)
+        hits = draws.of(true == predicted).counts(true[true == predicted], size)
+        return cls(classes, draws.counts(true, size), draws.counts(predicted, size), hits)
+
+    @property
+    def precision(self) -> np.ndarray:
+        return _percent(self.hits, self.chosen)
+
+    @property
+    def recall(self) -> np.ndarray:
+        return _percent(self.hits, self.support)
+
+    @property
+    def f1(self) -> np.ndarray:
+        return _percent(2 * self.hits, self.support + self.chosen)
+
+
+def _percent(part: np.ndarray, whole: np.ndarray) -> np.ndarray:
+    """Zero where there is no whole."""
+    return 100 * part / np.where(whole > 0, whole, 1)
 
 
 def accuracy(counts: ClassCounts) -> np.ndarray:
     return 100 * counts.hits.sum(0) / counts.support.sum(0)
 
 
+def unweighted_accuracy(counts: ClassCounts) -> np.ndarray:
+    """The mean recall of the classes among the labels."""
+    return counts.recall.sum(0) / (counts.support > 0).sum(0)
+
+
 def weighted_f1(counts: ClassCounts) -> np.ndarray:
     """Each class's F1, weighted by its share of the labels."""
-    f1 = 2 * counts.hits / np.maximum(counts.support + counts.chosen, 1)
-    return 100 * (counts.support * f1).sum(0) / counts.support.sum(0)
+    return (counts.support * counts.f1).sum(0) / counts.support.sum(0)
+
+
+def macro_f1(counts: ClassCounts) -> np.ndarray:
+    """The mean F1 of the classes among the labels or the predictions."""
+    return counts.f1.sum(0) / (counts.support + counts.chosen > 0).sum(0)
+
+
+def positive_f1(counts: ClassCounts) -> np.ndarray:
+    """The F1 of the class 1."""
+    return counts.f1[counts.classes == 1].sum(0)
 
 
 class Rule(ABC):
-    """Metrics that read labels and predictions in the same way."""
+    """Metrics that read labels and predictions in the same way. A `joint` rule reads all targets at once."""
 
-    metrics: Mapping[str, Callable[..., np.ndarray]]
+    metrics: Collection[str]
+    joint = False
 
     @abstractmethod
     def score(self, labels: np.ndarray, predictions: np.ndarray, draws: Draws) -> Scores:
-        """From one target's known labels. Metrics that they leave undefined are left out."""
+        """From known labels. Metrics that they leave undefined are left out."""
 
     def constant(self, train_labels: np.ndarray) -> np.generic | None:
         """The prediction to beat, where it is not the one that a model starts at."""
@@ -76,6 +116,8 @@ class Rule(ABC):
 
 class NumberRule(Rule):
     """A metric of the numbers themselves."""
+
+    metrics: Mapping[str, Callable[[np.ndarray, np.ndarray, Draws], np.ndarray]]
 
     def __init__(self, name: str, metric: Callable[[np.ndarray, np.ndarray, Draws], np.ndarray]) -> None:
         self.metrics = {name: metric}
@@ -98,12 +140,7 @@ class ClassRule(Rule):
             labels, predictions, draws = labels[keep], predictions[keep], draws.of(keep)
         if not len(labels):
             return {}
-        classes, codes = np.unique(self.classify(np.concatenate([labels, predictions])), return_inverse=True)
-        true, predicted, size = codes[: len(labels)], codes[len(labels) :], len(classes)
-        hit = true == predicted
-        counts = ClassCounts(
-            draws.counts(true, size), draws.counts(predicted, size), draws.of(hit).counts(true[hit], size)
-        )
+        counts = ClassCounts.of(self.classify(labels), self.classify(predictions), draws)
         return {name: metric(counts) for name, metric in self.metrics.items()}
 
     def constant(self, train_labels: np.ndarray) -> np.generic | None:
@@ -111,3 +148,20 @@ class ClassRule(Rule):
         labels = train_labels[train_labels != 0] if self.drop_zero_labels else train_labels
         _, first, counts = np.unique(self.classify(labels), return_index=True, return_counts=True)
         return labels[first[counts.argmax()]] if len(labels) else None
+
+
+class LabelSetRule(Rule):
+    """Metrics, in percent, of (samples, classes) of 0 and 1. A missing label counts for nothing.
+
+    The micro averages pool all classes. Jaccard is a sample's |true ∩ predicted| / |true ∪ predicted|, or
+    zero where both are empty, averaged over the samples.
+    """
+
+    metrics, joint = ("f1_micro", "precision_micro", "recall_micro", "jaccard"), True
+
+    def score(self, labels: np.ndarray, predictions: np.ndarray, draws: Draws) -> Scores:
+        true, predicted = labels == 1, (predictions == 1) & ~np.isnan(labels)
+        sizes = [part.sum(1) for part in (true, predicted, true & predicted)]
+        *means, jaccard = draws.means(*sizes, _percent(sizes[2], (true | predicted).sum(1)))
+        pooled = ClassCounts(np.ones(1), *means)
+        return dict(zip(self.metrics, (pooled.f1, pooled.precision, pooled.recall, jaccard), strict=True))

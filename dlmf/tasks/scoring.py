@@ -1,13 +1,17 @@
 """How every task's losses and rules become the figures of a run."""
 
 from abc import ABC, abstractmethod
-from collections.abc import Mapping, Sequence
+from collections import defaultdict
+from collections.abc import Iterator, Sequence
 from typing import Any, ClassVar
 
 import numpy as np
 
 from dlmf.errors import DlmfError
 from dlmf.tasks.metrics import ONCE, Draws, Rule, Scores
+
+# (samples, targets), or such predictions for each of some rules.
+Predictions = np.ndarray | list[tuple[Rule, np.ndarray]]
 
 
 class Scoring(ABC):
@@ -17,6 +21,8 @@ class Scoring(ABC):
         loss_names: the losses that it can train on, the default first.
         loss_name: the chosen one: the key of `validation_loss` in `evaluate`'s result.
         rules: its metrics.
+        main_targets: those whose mean is a metric. The others are only trained on, and listed apart.
+        breakdown_key: where `evaluate` puts the `breakdown`.
     """
 
     loss_names: ClassVar[tuple[str, ...]]
@@ -25,14 +31,16 @@ class Scoring(ABC):
     rules: Sequence[Rule]
     label_names: list[str]
     out_dim: int
+    main_targets: ClassVar[slice] = slice(None)
+    breakdown_key: ClassVar[str] = "per_target"
 
     @abstractmethod
     def decide(self, outputs: np.ndarray) -> np.ndarray:
         """Predictions, (samples, targets), from outputs (samples, out_dim)."""
 
-    @abstractmethod
     def known(self, labels: np.ndarray) -> np.ndarray:
         """Which of `read_labels`'s labels are not missing."""
+        return ~np.isnan(labels)
 
     @abstractmethod
     def mean_loss(self, name: str, labels: np.ndarray, outputs: np.ndarray) -> float:
@@ -47,59 +55,77 @@ class Scoring(ABC):
         return dict.fromkeys([self.loss_names[0], self.loss_name])
 
     @property
+    def score_names(self) -> list[str]:
+        """The metrics that labels and predictions alone give."""
+        return [name for rule in self.rules for name in rule.metrics]
+
+    @property
     def metric_names(self) -> list[str]:
         """The numbers in `evaluate`'s result."""
-        return list(self._losses | {name: None for rule in self.rules for name in rule.metrics})
+        return list(self._losses | dict.fromkeys(self.score_names))
 
-    def scores(
-        self,
-        labels: np.ndarray,
-        predictions: np.ndarray,
-        draws: Draws = ONCE,
-        rules: Sequence[Rule] | None = None,
-        train_labels: np.ndarray | None = None,
+    def _per_target(
+        self, labels: np.ndarray, predictions: np.ndarray, draws: Draws, rule: Rule
+    ) -> Iterator[tuple[str, Scores]]:
+        for target, name in enumerate(self.label_names):
+            if (known := self.known(labels[:, target])).any():
+                yield name, rule.score(labels[known, target], predictions[known, target], draws.of(known))
+
+    @np.errstate(divide="ignore", invalid="ignore")
+    def scores(self, labels: np.ndarray, predictions: Predictions, draws: Draws = ONCE) -> Scores:
+        """Each metric that the labels define, as its mean over the targets. A draw without it has NaN."""
+        found: dict[str, list[np.ndarray]] = defaultdict(list)
+        main = self.label_names[self.main_targets]
+        for rule, guess in self._by_rule(predictions):
+            if not rule.joint:
+                parts = [own for name, own in self._per_target(labels, guess, draws, rule) if name in main]
+            elif (known := self.known(labels).sum(1) > 0).any():
+                parts = [rule.score(labels[known], guess[known], draws.of(known))]
+            else:
+                continue
+            for name, values in (item for part in parts for item in part.items()):
+                found[name].append(values)
+        return {name: np.nansum(values, 0) / np.isfinite(values).sum(0) for name, values in found.items()}
+
+    @np.errstate(divide="ignore", invalid="ignore")
+    def breakdown(
+        self, labels: np.ndarray, predictions: Predictions, draws: Draws = ONCE
     ) -> dict[str, Scores]:
-        """The metrics of each target that has labels. With `train_labels`, rules put in their constants."""
-        per_target: dict[str, Scores] = {}
-        with np.errstate(divide="ignore", invalid="ignore"):
-            for target, name in enumerate(self.label_names):
-                if not (known := self.known(labels[:, target])).any():
-                    continue
-                true, predicted = labels[known, target], predictions[known, target]
-                per_target[name] = {}
-                for rule in rules or self.rules:
-                    guess = predicted
-                    if train_labels is not None:
-                        train = train_labels[:, target]
-                        if (constant := rule.constant(train[self.known(train)])) is not None:
-                            guess = np.full(len(true), constant)
-                    per_target[name] |= rule.score(true, guess, draws.of(known))
-        return per_target
+        """The scores of each target, where there are several."""
+        parts: dict[str, Scores] = defaultdict(dict)
+        for rule, guess in self._by_rule(predictions):
+            if len(self.label_names) > 1 and not rule.joint:
+                for name, scores in self._per_target(labels, guess, draws, rule):
+                    parts[name] |= scores
+        return parts
 
-    def metrics(
-        self, labels: np.ndarray, predictions: np.ndarray, train_labels: np.ndarray | None = None
-    ) -> dict[str, Any]:
-        """Each metric's mean over targets, or None. Several targets keep their own under `per_target`."""
-        names = [name for rule in self.rules for name in rule.metrics]
-        scores = self.scores(labels, predictions, train_labels=train_labels)
-        metrics: dict[str, Any] = {name: _mean(name, scores) for name in names}
-        if len(self.label_names) > 1:
-            metrics["per_target"] = {
-                target: {name: float(own[name]) if name in own else None for name in names}
-                for target, own in scores.items()
-            }
+    def _by_rule(self, predictions: Predictions) -> list[tuple[Rule, np.ndarray]]:
+        return (
+            [(rule, predictions) for rule in self.rules]
+            if isinstance(predictions, np.ndarray)
+            else predictions
+        )
+
+    def metrics(self, labels: np.ndarray, predictions: Predictions) -> dict[str, Any]:
+        """`scores`, with None for an undefined one, and the `breakdown`, as plain values."""
+        metrics: dict[str, Any] = dict.fromkeys(self.score_names) | _plain(self.scores(labels, predictions))
+        if parts := self.breakdown(labels, predictions):
+            metrics[self.breakdown_key] = {name: _plain(scores) for name, scores in parts.items()}
         return metrics
 
     def metric(self, name: str, labels: np.ndarray, outputs: np.ndarray) -> float:
         """One of `evaluate`'s numbers, without the cost of the others."""
         if name in self._losses:
             return self.mean_loss(name, labels, outputs)
-        if not (rules := [rule for rule in self.rules if name in rule.metrics]):
+        if name not in self.score_names:
             choices = ", ".join(self.metric_names)
             raise DlmfError(f"the task {self.name} has no metric {name!r}; choose from {choices}")
-        if (value := _mean(name, self.scores(labels, self.decide(outputs), rules=rules))) is None:
+        scores = self.scores(
+            labels, [(rule, self.decide(outputs)) for rule in self.rules if name in rule.metrics]
+        )
+        if name not in scores:
             raise DlmfError(f"no label here counts towards {name}; follow another metric")
-        return value
+        return float(scores[name])
 
     def evaluate(self, labels: np.ndarray, outputs: np.ndarray) -> dict[str, Any]:
         """The losses and the metrics, by name."""
@@ -117,14 +143,19 @@ class Scoring(ABC):
             name: self.mean_loss(name, labels, start + self.best_constant(name, train_labels))
             for name in self._losses
         }
-        return losses | self.metrics(labels, self.decide(start), train_labels)
+        return losses | self.metrics(labels, self.constants(train_labels, len(labels)))
 
-    @property
-    def starting_rules(self) -> Sequence[Rule]:
-        """The rules whose floor is the prediction that a model starts at."""
-        return self.rules
+    def constants(self, train_labels: np.ndarray, samples: int) -> list[tuple[Rule, np.ndarray]]:
+        """Each rule's prediction to beat: its own constant, or else the one that a model starts at."""
+        constants = []
+        for rule in self.rules:
+            row = self.decide(np.zeros((1, self.out_dim)))
+            for target, train in enumerate(train_labels.T):
+                if (constant := rule.constant(train[self.known(train)])) is not None:
+                    row[0, target] = constant
+            constants.append((rule, row.repeat(samples, 0)))
+        return constants
 
 
-def _mean(metric: str, per_target: Mapping[str, Scores]) -> float | None:
-    values = [float(scores[metric]) for scores in per_target.values() if metric in scores]
-    return sum(values) / len(values) if values else None
+def _plain(scores: Scores) -> dict[str, float]:
+    return {name: value.item() for name, value in scores.items()}

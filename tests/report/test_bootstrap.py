@@ -10,7 +10,9 @@ from dlmf.tasks import fit_task
 
 
 @given(
-    task=st.sampled_from(["regression", "mosi", "pom", "youtube", "mmmo", "classification"]),
+    task=st.sampled_from(
+        ["regression", "mosi", "pom", "youtube", "mmmo", "sims", "classification", "multilabel"]
+    ),
     targets=st.integers(1, 3),
     seed=st.integers(0, 1000),
     constant=st.booleans(),
@@ -22,6 +24,8 @@ def test_a_draw_scores_as_the_task_does_on_the_repeated_samples(task, targets, s
     else:
         labels = random.normal(2, 2, (60, targets)).round()
         predictions = np.full_like(labels, 0.1) if constant else labels + random.normal(size=labels.shape)
+        if task == "multilabel":
+            labels, predictions = 1.0 * (labels > 2), 1.0 * (predictions > 2)
         labels[random.random(labels.shape) < 0.2] = np.nan
     fitted = fit_task(task, [f"target{place}" for place in range(labels.shape[1])], labels)
     resampling = Resampling(fitted, labels, random.integers(12, size=60))
@@ -29,7 +33,7 @@ def test_a_draw_scores_as_the_task_does_on_the_repeated_samples(task, targets, s
     for draw in range(4):
         rows = np.repeat(np.arange(60), resampling.weights[draw, resampling.unit_of].astype(int))
         expected = fitted.metrics(labels[rows], predictions[rows])
-        expected.pop("per_target", None)
+        expected.pop(fitted.breakdown_key, None)
         assert {metric: values[draw] for metric, values in scores.items()} == pytest.approx(
             expected, abs=1e-9
         )

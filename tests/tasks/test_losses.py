@@ -80,7 +80,9 @@ def test_a_loss_is_float32_under_autocast_and_reads_no_value(name, choices):
 def test_one_metric_is_the_one_that_evaluate_gives(name, choices):
     task, labels, outputs, *_ = _case(name, **choices)
     scores = {metric: task.metric(metric, labels, outputs) for metric in task.metric_names}
-    assert scores == pytest.approx(task.evaluate(labels, outputs))
+    expected = task.evaluate(labels, outputs)
+    expected.pop(task.breakdown_key, None)
+    assert scores == pytest.approx(expected)
     for metric in scores:
         assert higher_is_better(metric) == metric.startswith(("acc", "f1", "corr"))
     with pytest.raises(DlmfError, match=r"no metric 'auc'; choose from .*f1"):
