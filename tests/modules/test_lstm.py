@@ -4,7 +4,8 @@ from hypothesis import given
 from hypothesis import strategies as st
 from torch.testing import assert_close
 
-from dlmf.modules.lstm import MaskedLSTM, share_rows, stretch_for
+from dlmf.modules.lstm import MaskedLSTM, stretch_for
+from dlmf.modules.shared_rows import share_rows
 
 
 @pytest.mark.parametrize("path", ["in_shared_rows", "in_fixed_shape"])

@@ -23,20 +23,22 @@ from dlmf.modules.parts import (
 class MultiViewLSTM(MaskedLSTM):
     """One fused LSTM over the concatenated views, whose weights are zero outside fixed blocks."""
 
-    input_mask: Tensor
-    recurrent_mask: Tensor
+    mask: Tensor
 
     def __init__(self, dims: list[int], sizes: list[int], own_share: float, other_share: float) -> None:
         super().__init__(sum(dims), sum(sizes))
         own = torch.cat([torch.arange(size) < math.ceil(own_share * size) for size in sizes])
         other = torch.cat([torch.arange(size).flip(0) < math.ceil(other_share * size) for size in sizes])
         recurrent = torch.where(block_mask(sizes, sizes).bool(), own, other).float()
-        self.register_buffer("input_mask", block_mask(sizes, dims).repeat(4, 1), persistent=False)
-        self.register_buffer("recurrent_mask", recurrent.repeat(4, 1), persistent=False)
+        masks = [block_mask(sizes, dims).repeat(4, 1), recurrent.repeat(4, 1), torch.ones(8 * sum(sizes))]
+        self.register_buffer("mask", torch.cat([mask.flatten() for mask in masks]), persistent=False)
 
     def weights(self) -> list[Tensor]:
-        input_weight, recurrent_weight, *biases = super().weights()
-        return [input_weight * self.input_mask, recurrent_weight * self.recurrent_mask, *biases]
+        """Views of one buffer, as cuDNN wants them. It would otherwise copy them at each call, and warn."""
+        weights = super().weights()
+        flat = torch.cat([weight.flatten() for weight in weights]) * self.mask
+        parts = flat.split([weight.numel() for weight in weights])
+        return [part.view_as(weight) for part, weight in zip(parts, weights, strict=True)]
 
 
 class MVLSTM(Model):

@@ -48,6 +48,14 @@ def test_deep_fusion_combines_one_prediction_per_modality(build, draw):
         torch.testing.assert_close(prediction, model.combiner(torch.cat(votes)))
 
 
+def test_mv_lstms_masked_weights_lie_end_to_end_as_cudnn_needs(build):
+    weights = build("mv_lstm", DIMS, hidden=HIDDEN).cells.weights()
+    address = weights[0].untyped_storage().data_ptr()
+    for weight in weights:
+        assert weight.is_contiguous() and weight.data_ptr() == address
+        address += weight.nbytes
+
+
 @pytest.mark.parametrize(("own", "other"), [(0.5, 0.5), (1, 0), (0, 1)])
 def test_mv_lstm_is_a_cell_per_view(own, other, build, draw):
     model = build("mv_lstm", DIMS, hidden=HIDDEN, own_share=own, other_share=other)
