@@ -52,7 +52,7 @@ def build_training_dataset(config: Mapping[Any, Any], data: Any = None) -> "Mult
     from dlmf.pretrained.text_features import encode_dataset, load_for_encoder
     from dlmf.training.settings import choose_device
 
-    settings = _call_with_settings(TextSettings, "the text encoder", **text)
+    settings = TextSettings.read(text, "text_encoder")
     if settings.tuned_layers:
         limit_kernel_caches()
     section = to_plain(config["dataset"])

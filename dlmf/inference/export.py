@@ -161,7 +161,7 @@ def export_onnx(predictor: Predictor, encoder: PretrainedEncoder | None, path: P
             "version": EXPORT_VERSION,
             "targets": predictor.task.label_names,
             "classes": predictor.task.describe().get("classes"),
-            "tokenizer": encoder and encoder.source,
+            "tokenizer": encoder and encoder.files.source,
         }
         model.metadata_props.add(key="dlmf", value=json.dumps(description))
         content = model.SerializeToString()

@@ -8,16 +8,20 @@ import torch
 from torch import Tensor, nn
 
 from dlmf.data.dataset import MultimodalDataset
-from dlmf.errors import DlmfError
+from dlmf.errors import DlmfError, require_extra
 from dlmf.fusion.steps import zero_padding
 from dlmf.models import DirectModel, Model, Output
 from dlmf.modules.dropout import Dropout
-from dlmf.modules.lstm import share_rows
+from dlmf.modules.shared_rows import SharedRows
+from dlmf.pretrained.base import has_fast_bfloat16
+from dlmf.pretrained.hub import layer_stack
 from dlmf.pretrained.settings import TEXT
 from dlmf.pretrained.text import PretrainedEncoder
 from dlmf.pretrained.text_features import EncodedDataset
 
 DROPOUT = 0.1
+# The layers of these need nothing but the tokens and a mask, so samples can share a row.
+FAMILIES = ("bert", "camembert", "data2vec-text", "distilbert", "electra", "ernie", "roberta", "xlm-roberta")
 
 
 def limit_kernel_caches() -> None:
@@ -30,78 +34,75 @@ def limit_kernel_caches() -> None:
     os.environ.setdefault("LRU_CACHE_CAPACITY", "64")
 
 
-class TransformerLayer(nn.Module):
-    """BERT's layer, which RoBERTa and DistilBERT share. Its parts are in the order of theirs.
-
-    It stands in for the library's, so that it can skip padding, be captured, and load from a checkpoint.
-    """
-
-    def __init__(self, width: int, heads: int, inner_width: int, epsilon: float) -> None:
-        super().__init__()
-        self.heads = heads
-        self.query, self.key, self.value, self.merge = (nn.Linear(width, width) for _ in range(4))
-        self.attention_norm = nn.LayerNorm(width, epsilon)
-        self.widen, self.narrow = nn.Linear(width, inner_width), nn.Linear(inner_width, width)
-        self.output_norm = nn.LayerNorm(width, epsilon)
-        self.dropout = Dropout(DROPOUT)
-
-    def forward(self, tokens: Tensor, visible: Tensor) -> Tensor:
-        """(rows, tokens, width) to the same. Token i reads token j where `visible[row, i, j]`."""
-        query, key, value = (
-            part(tokens).unflatten(2, (self.heads, -1)).transpose(1, 2)
-            for part in (self.query, self.key, self.value)
+def _require_family(family: str) -> None:
+    if family not in FAMILIES:
+        raise DlmfError(
+            f"only layers like BERT's can be fine-tuned ({', '.join(FAMILIES)}), not those of {family}; "
+            "set text_encoder.tuned_layers=0"
         )
-        read = nn.functional.scaled_dot_product_attention(query, key, value, visible.unsqueeze(1))
-        tokens = self.attention_norm(tokens + self.dropout(self.merge(read.transpose(1, 2).flatten(2))))
-        return self.output_norm(tokens + self.dropout(self.narrow(nn.functional.gelu(self.widen(tokens)))))
 
 
-def _has_fast_bfloat16(device: torch.device) -> bool:
-    if device.type == "cuda":
-        return torch.cuda.is_bf16_supported(including_emulation=False)
-    return hasattr(torch.cpu, "get_capabilities") and bool(torch.cpu.get_capabilities().get("avx512_bf16"))
+def _rename_old_weights(layers: nn.Module, state: dict[str, Tensor], prefix: str, *_: Any) -> None:
+    """The first release stored the same weights in the same order, under other names."""
+    if f"{prefix}layers.0.query.weight" in state:
+        weights = [state.pop(name) for name in list(state) if name.startswith(prefix)]
+        state.update(zip(layers.state_dict(prefix=prefix), weights, strict=False))
 
 
 class TunedLayers(nn.Module):
-    """From (batch, steps, width) and its mask to the same shape, with absent steps zero."""
+    """Layers of a transformers model, from (batch, steps, width) and its mask to the same shape.
 
-    def __init__(self, count: int, **shape: Any) -> None:
+    Absent steps become zero. The weights are unset until some are loaded, as `copy_of` does.
+    """
+
+    def __init__(
+        self,
+        count: int,
+        width: int,
+        heads: int,
+        inner_width: int,
+        epsilon: float,
+        family: str = "bert",
+        activation: str = "gelu",
+    ) -> None:
         super().__init__()
-        self.description = {"count": count, **shape}
-        self.layers = nn.ModuleList(TransformerLayer(**shape) for _ in range(count))
+        _require_family(family)
+        require_extra("text", "transformers")
+        from transformers import AutoConfig, AutoModel
+
+        shape = {"width": width, "heads": heads, "inner_width": inner_width, "epsilon": epsilon}
+        self.description = {"count": count, **shape, "family": family, "activation": activation}
+        config = AutoConfig.for_model(family)
+        config.update({"num_hidden_layers": count, "hidden_size": width, "num_attention_heads": heads})
+        config.update({"intermediate_size": inner_width, "hidden_act": activation, "layer_norm_eps": epsilon})
+        config.update({"hidden_dim": inner_width, "activation": activation})  # DistilBERT's names.
+        # Dropping attention weights would take attention off its fused kernel.
+        config.update({"attention_probs_dropout_prob": 0.0, "attention_dropout": 0.0})
+        with torch.device("meta"):
+            layers = layer_stack(AutoModel.from_config(config, attn_implementation="sdpa"))
+        self.layers = layers.to_empty(device="cpu")
+        for name, part in list(self.named_modules()):
+            if isinstance(part, nn.Dropout) and part.p:
+                self.set_submodule(name, Dropout(DROPOUT))
+        self.register_load_state_dict_pre_hook(_rename_old_weights)
 
     @classmethod
     def copy_of(cls, encoder: PretrainedEncoder) -> Self:
         originals, config = encoder.layers_to_tune, encoder.network.config
-        weights = [weight for layer in originals for weight in layer.parameters()]
-        norm = next((part for part in encoder.network.modules() if isinstance(part, nn.LayerNorm)), None)
-        if weights and norm is not None:
-            copy = cls(
-                len(originals),
-                width=config.hidden_size,
-                heads=config.num_attention_heads,
-                inner_width=max(len(weight) for weight in weights),
-                epsilon=norm.eps,
-            )
-            if [weight.shape for weight in copy.parameters()] == [weight.shape for weight in weights]:
-                copy.load_state_dict(dict(zip(copy.state_dict(), weights, strict=True)))
-                if copy._computes_as(originals):
-                    return copy
-        raise DlmfError(
-            f"only layers like BERT's can be fine-tuned, and those of {encoder.source} differ; "
-            "set text_encoder.tuned_layers=0"
+        _require_family(
+            f"{config.model_type} as a decoder" if getattr(config, "is_decoder", False) else config.model_type
         )
-
-    @torch.no_grad()
-    def _computes_as(self, originals: list[nn.Module]) -> bool:
-        expected = tokens = torch.randn(1, 5, self.description["width"])
-        try:
-            for layer in originals:
-                result = layer.eval()(expected)
-                expected = result[0] if isinstance(result, tuple) else result
-        except (TypeError, AttributeError):
-            return False
-        return torch.allclose(self.eval()(tokens, torch.ones(1, 5, dtype=torch.bool)), expected, atol=1e-3)
+        copy = cls(
+            len(originals),
+            config.hidden_size,
+            config.num_attention_heads,
+            inner_width=getattr(config, "intermediate_size", None) or config.hidden_dim,
+            epsilon=next(part.eps for part in originals.modules() if isinstance(part, nn.LayerNorm)),
+            family=config.model_type,
+            activation=getattr(config, "hidden_act", None) or config.activation,
+        )
+        copy.layers.load_state_dict(originals.state_dict())
+        return copy
 
     def forward(self, steps: Tensor, mask: Tensor) -> Tensor:
         if steps.is_cpu and not torch.compiler.is_exporting():
@@ -113,20 +114,15 @@ class TunedLayers(nn.Module):
 
     def in_shared_rows(self, steps: Tensor, mask: Tensor) -> Tensor:
         """Compute on little but the real tokens, by letting several samples share a row."""
-        rows, columns, length = share_rows(mask.sum(1).tolist())
-        row_count = max(rows) + 1
-        sample, step = mask.nonzero().unbind(1)
-        cells = (torch.tensor(rows) * length + torch.tensor(columns))[sample] + mask.cumsum(1)[mask] - 1
-        tokens = steps.new_zeros(row_count * length, steps.shape[2]).index_copy(0, cells, steps[mask])
-        owners = sample.new_full((row_count * length,), -1).index_copy(0, cells, sample)
-        tokens = self._run(tokens.unflatten(0, (row_count, length)), owners.view(row_count, length))
-        return torch.zeros_like(steps).index_put((sample, step), tokens.flatten(0, 1)[cells])
+        rows = SharedRows(mask)
+        tokens = self._run(rows.pack(steps).transpose(0, 1).contiguous(), rows.owners.T)
+        return zero_padding(rows.unpack(tokens.transpose(0, 1)), mask)
 
     def _run(self, tokens: Tensor, owners: Tensor) -> Tensor:
         """Each token reads those of its row that have the same owner."""
-        visible, dtype = owners.unsqueeze(2) == owners.unsqueeze(1), tokens.dtype
+        visible, dtype = owners[:, None, :, None] == owners[:, None, None, :], tokens.dtype
         # Predictions stay in float32, so that they do not depend on the machine or the rest of the batch.
-        fast = self.training and _has_fast_bfloat16(tokens.device)
+        fast = self.training and has_fast_bfloat16(tokens.device)
         with torch.autocast(tokens.device.type, torch.bfloat16, enabled=fast, cache_enabled=False):
             for layer in self.layers:
                 tokens = layer(tokens, visible)

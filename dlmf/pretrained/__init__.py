@@ -1,1 +1,1 @@
-"""Pretrained text encoders, which turn transcripts into the text modality."""
+"""Pretrained encoders of text, speech and images, behind one interface and one cache."""

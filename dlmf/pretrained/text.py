@@ -1,157 +1,74 @@
-"""A Hugging Face model, found by name or folder, as a function from transcripts to token features."""
+"""A Hugging Face model as a function from transcripts to token features."""
 
-import hashlib
-import json
-from collections.abc import Iterator, Sequence
-from contextlib import contextmanager
-from dataclasses import asdict
+from collections.abc import Sequence
 from functools import cached_property
-from pathlib import Path
 from typing import Any, Self
 
-import numpy as np
 import torch
 from torch import Tensor, nn
 
-from dlmf.errors import DlmfError, require_extra
+from dlmf.errors import DlmfError
+from dlmf.pretrained.base import FrozenEncoder
+from dlmf.pretrained.hub import ModelFiles, layer_stack
 from dlmf.pretrained.settings import TextSettings
 
-# No pattern matches code, so none is downloaded.
-DESCRIPTION_FILES = ["config.json", "*token*.json", "vocab.*", "merges.txt", "*.model"]
-WEIGHT_FILES = (["model*.safetensors*"], ["pytorch_model*.bin*"])
+# Checkpoints hold the digest of these files, so the list cannot change.
+TEXT_FILES = ["config.json", "*token*.json", "vocab.*", "merges.txt", "*.model"]
 TOKENS_PER_BATCH = 1024
 
 
-def _matching(folder: Path, patterns: list[str]) -> list[Path]:
-    return sorted({path for pattern in patterns for path in folder.glob(pattern) if path.is_file()})
-
-
-def _download(name: str) -> Path:
-    require_extra("text", "huggingface_hub")
-    from huggingface_hub import snapshot_download
-
-    for weights in WEIGHT_FILES:
-        try:
-            folder = Path(snapshot_download(name, allow_patterns=DESCRIPTION_FILES + weights))
-        except (OSError, ValueError) as error:
-            raise DlmfError(
-                f"the text encoder {name!r} is no folder here, and could not be downloaded: "
-                f"{str(error).strip().splitlines()[0]}"
-            ) from None
-        if _matching(folder, weights):
-            break
-    return folder
-
-
-@contextmanager
-def _quietly(name: str) -> Iterator[Any]:
-    """Yield the transformers package, without its reports on unused heads and with one-line errors."""
-    require_extra("text", "transformers")
-    import transformers
-    from safetensors import SafetensorError
-
-    log = transformers.utils.logging
-    verbosity, bars = log.get_verbosity(), log.is_progress_bar_enabled()
-    log.set_verbosity_error()
-    log.disable_progress_bar()
-    try:
-        with torch.random.fork_rng(devices=[]):
-            yield transformers
-    except (OSError, ValueError, SafetensorError) as error:
-        raise DlmfError(f"cannot load the text encoder {name}: {str(error).splitlines()[0]}") from None
-    finally:
-        log.set_verbosity(verbosity)
-        if bars:
-            log.enable_progress_bar()
-
-
-class PretrainedEncoder:
-    """The files of a model. Its tokenizer and weights are loaded when first used.
-
-    Attributes:
-        source: the model's name, or its folder as an absolute path.
-        digest: SHA-256 of its configuration, vocabulary and weights.
-    """
+class PretrainedEncoder(FrozenEncoder[list[int]]):
+    """From token ids to the output of the last frozen layer, with a step per token."""
 
     def __init__(self, settings: TextSettings) -> None:
+        super().__init__(ModelFiles(settings.model, "text encoder", "text", TEXT_FILES))
         self.settings = settings
-        local = Path(str(settings.model)).expanduser()
-        self.source = str(local.absolute()) if local.is_dir() else str(settings.model)
-        if not local.is_dir() and (local.is_absolute() or self.source.startswith(".")):
-            raise DlmfError(f"no text encoder at {local}")
-        self.folder = local if local.is_dir() else _download(self.source)
-        weights = next(filter(None, (_matching(self.folder, patterns) for patterns in WEIGHT_FILES)), [])
-        if not weights or not (self.folder / "config.json").exists():
-            raise DlmfError(f"the text encoder {self.source} needs a config.json and a model.safetensors")
-        digest = hashlib.sha256()
-        for path in _matching(self.folder, DESCRIPTION_FILES) + weights:
-            if path.name.endswith("config.json"):
-                self._refuse_code(path)
-            with path.open("rb") as file:
-                digest.update(hashlib.file_digest(file, "sha256").digest())
-        self.digest = digest.hexdigest()
 
-    def __getstate__(self) -> dict[str, Any]:
-        """A worker process gets the files' address, and loads them if it needs to."""
-        return {name: vars(self)[name] for name in ("settings", "source", "folder", "digest")}
+    @property
+    def identity(self) -> list[Any]:
+        return [self.files.digest, self.settings.frozen_layers, self.settings.max_tokens]
 
     def describe(self) -> dict[str, Any]:
         """What a checkpoint keeps of the encoder, for `restore`."""
-        return {"settings": asdict(self.settings) | {"model": self.source}, "digest": self.digest}
+        settings = self.settings.model_dump() | {"model": self.files.pinned}
+        return {"settings": settings, "digest": self.files.digest}
 
     @classmethod
     def restore(cls, description: dict[str, Any], model: str | None = None) -> Self:
         """`model` says where the same files are now."""
-        encoder = cls(TextSettings(**description["settings"] | ({"model": model} if model else {})))
-        if encoder.digest != description["digest"]:
-            raise DlmfError(
-                f"the files of {encoder.source} are not those of the text encoder that this model was "
-                "trained with; give a folder that holds them as text_model"
-            )
+        settings = description["settings"] | ({"model": model} if model else {})
+        encoder = cls(TextSettings.read(settings, "text_encoder"))
+        encoder.files.require_digest(description["digest"], "text_model")
         return encoder
-
-    def _refuse_code(self, path: Path) -> None:
-        try:
-            has_code = "auto_map" in json.loads(path.read_bytes())
-        except ValueError as error:
-            raise DlmfError(f"{path} is damaged: {error}") from None
-        if has_code:
-            raise DlmfError(f"the text encoder {self.source} brings its own code, which dlmf never runs")
 
     @cached_property
     def tokenizer(self) -> Any:
-        with _quietly(self.source) as transformers:
-            tokenizer = transformers.AutoTokenizer.from_pretrained(self.folder)
+        with self.files.loading() as transformers:
+            tokenizer = transformers.AutoTokenizer.from_pretrained(self.files.folder)
         if len(tokenizer) <= len(tokenizer.all_special_ids):
-            raise DlmfError(f"the text encoder {self.source} has no vocabulary; save its tokenizer there too")
+            raise DlmfError(f"{self.files} has no vocabulary; save its tokenizer there too")
         return tokenizer
 
     @cached_property
-    def network(self) -> Any:
-        with _quietly(self.source) as transformers:
-            network, report = transformers.AutoModel.from_pretrained(
-                self.folder, dtype=torch.float32, output_loading_info=True
-            )
-        if lacking := sorted(key for key in report["missing_keys"] if "pooler" not in key):
-            raise DlmfError(f"the files of the text encoder {self.source} lack weights, such as {lacking[0]}")
+    def _parts(self) -> tuple[Any, nn.ModuleList]:
+        network = self.files.network()
         if network.config.is_encoder_decoder:
             network = network.get_encoder()
         if self.settings.layer > (depth := network.config.num_hidden_layers):
-            raise DlmfError(f"text_encoder.layer is {self.settings.layer}, but {self.source} has {depth}")
+            raise DlmfError(f"the layer is {self.settings.layer}, but {self.files} has {depth}")
+        stack = layer_stack(network)
+        to_tune = nn.ModuleList(list(stack)[self.settings.frozen_layers : self.settings.layer])
         # Later layers only cost time. One stays, since some models normalise whichever layer is their last.
-        stacks = (
-            part for part in network.modules() if isinstance(part, nn.ModuleList) and len(part) == depth
-        )
-        stack = next(stacks, nn.ModuleList())
-        self._layers = list(stack)[: self.settings.layer]
         del stack[self.settings.frozen_layers + 1 :]
-        return network.eval().requires_grad_(False)
+        return network, to_tune
 
     @property
-    def layers_to_tune(self) -> list[nn.Module]:
-        """On the CPU, wherever the network last ran."""
-        self.network.cpu()
-        return self._layers[self.settings.frozen_layers :]
+    def network(self) -> Any:
+        return self._parts[0]
+
+    @property
+    def layers_to_tune(self) -> nn.ModuleList:
+        return self._parts[1]
 
     def tokenise(self, transcripts: Sequence[str]) -> list[list[int]]:
         """Token ids, with the model's start and end tokens. A blank transcript has none."""
@@ -193,21 +110,17 @@ class PretrainedEncoder:
         outputs = self.network(input_ids=ids, attention_mask=mask.long(), output_hidden_states=True)
         return outputs.hidden_states[: self.settings.frozen_layers + 1]
 
-    @torch.no_grad()
-    def batches(
-        self, tokens: list[list[int]], device: torch.device
-    ) -> Iterator[tuple[np.ndarray, Tensor, tuple[Tensor, ...]]]:
-        """The rows, mask and hidden states of samples of like length, so that little padding is computed."""
+    def batch_size(self, longest: int, device: torch.device) -> int:
+        return TOKENS_PER_BATCH // max(1, longest)
+
+    def forward(self, inputs: list[list[int]], device: torch.device) -> list[Tensor]:
+        if not inputs[0]:
+            return [torch.zeros(0, self.network.config.hidden_size)] * len(inputs)
+        ids = nn.utils.rnn.pad_sequence([torch.tensor(row) for row in inputs], batch_first=True)
+        mask = torch.arange(ids.shape[1]) < torch.tensor([[len(row)] for row in inputs])
         self.network.to(device)
-        lengths = np.array([len(row) for row in tokens])
-        waiting = np.argsort(-lengths, kind="stable")[: np.count_nonzero(lengths)]
-        while len(waiting):
-            longest = lengths[waiting[0]]
-            alike = np.count_nonzero(lengths[waiting] >= 0.8 * longest)
-            rows, waiting = np.split(waiting, [min(alike, max(1, TOKENS_PER_BATCH // longest))])
-            ids = nn.utils.rnn.pad_sequence([torch.tensor(tokens[row]) for row in rows], batch_first=True)
-            mask = torch.from_numpy(np.arange(longest) < lengths[rows, None])
-            yield rows, mask, self.hidden_states(ids.to(device), mask.to(device))
+        states = self.hidden_states(ids.to(device), mask.to(device))[-1].cpu()
+        return [steps[: len(row)] for steps, row in zip(states, inputs, strict=True)]
 
 
 def as_spoken(transcript: str) -> str:

@@ -17,7 +17,9 @@ TRANSCRIPTS = ["a very good film", "bad plots", " ", "the film " * 5, "good", "a
 
 def encode(folder, cache, layer=2, transcripts=TRANSCRIPTS, max_tokens=32):
     data = {"audio": np.ones((len(transcripts), 2)), "transcripts": transcripts}
-    encoder = PretrainedEncoder(TextSettings(folder, layer, max_tokens))
+    encoder = PretrainedEncoder(
+        TextSettings.read({"model": str(folder), "layer": layer, "max_tokens": max_tokens})
+    )
     return encode_dataset(
         load_dataset("custom", data, make_splits=False), encoder, cache, torch.device("cpu")
     )
@@ -41,11 +43,11 @@ def test_features_are_the_layers_output_for_each_transcript_alone(family, layer,
 
 def test_the_cache_is_used_and_follows_all_that_decides_the_features(roberta, tiny_model, tmp_path):
     first, again = encode(roberta, tmp_path), encode(shutil.copytree(roberta, tmp_path / "moved"), tmp_path)
-    assert "network" in vars(first.encoder)
-    assert "network" not in vars(again.encoder)
+    assert "_parts" in vars(first.encoder)
+    assert "_parts" not in vars(again.encoder)
     assert again.fingerprint == first.fingerprint
 
-    next(tmp_path.glob("*.npz")).write_bytes(b"PK\x03\x04 cut short")
+    next(tmp_path.glob("text-*/*.npz")).write_bytes(b"PK\x03\x04 cut short")
     mended = encode(roberta, tmp_path)
     np.testing.assert_array_equal(
         mended.splits["test"].features["text"], again.splits["test"].features["text"]
@@ -57,9 +59,26 @@ def test_the_cache_is_used_and_follows_all_that_decides_the_features(roberta, ti
         encode(roberta, tmp_path, transcripts=TRANSCRIPTS[::-1]),
         encode(tiny_model(seed=1), tmp_path),
     ]
-    assert (
-        len({dataset.fingerprint for dataset in [first, *others]}) == len(list(tmp_path.glob("*.npz"))) == 5
-    )
+    assert len({dataset.fingerprint for dataset in [first, *others]}) == 5
+    assert ["_parts" in vars(dataset.encoder) for dataset in others] == [True, True, False, True]
+
+
+def test_a_checkpoint_finds_its_revision_after_the_name_has_moved_on(
+    roberta, tiny_model, tmp_path, monkeypatch
+):
+    repository = tmp_path / "models--someone--model"
+    commits = {"a" * 40: roberta, "b" * 40: tiny_model(seed=1)}
+    for commit, folder in commits.items():
+        shutil.copytree(folder, repository / "snapshots" / commit)
+    (repository / "refs").mkdir()
+    monkeypatch.setattr("huggingface_hub.constants.HF_HUB_CACHE", str(tmp_path))
+    monkeypatch.setattr("huggingface_hub.constants.HF_HUB_OFFLINE", True)
+
+    (repository / "refs/main").write_text("a" * 40)
+    stored = encode("someone/model", tmp_path).encoder.describe()
+    (repository / "refs/main").write_text("b" * 40)
+    assert encode("someone/model", tmp_path).encoder.files.digest != stored["digest"]
+    assert PretrainedEncoder.restore(stored).files.folder.name == "a" * 40
 
 
 def test_tokens_are_cut_to_what_the_model_holds_and_text_stays_text(roberta, tmp_path, caplog):

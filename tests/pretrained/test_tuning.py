@@ -12,7 +12,7 @@ import transformers
 import dlmf
 from dlmf.errors import DlmfError
 from dlmf.inference.robustness import measure_run
-from dlmf.models.tuned_text import TunedLayers
+from dlmf.models.tuned_text import FAMILIES, TunedLayers
 from dlmf.pretrained.settings import TextSettings
 from dlmf.pretrained.text import PretrainedEncoder
 
@@ -26,10 +26,16 @@ def train(roberta, spoken, tmp_path):
     return run
 
 
-@pytest.mark.parametrize("family", ["roberta", "bert", "distilbert"])
-def test_frozen_then_tuned_layers_are_the_librarys_model(family, tiny_model):
-    folder = tiny_model(family)
-    encoder = PretrainedEncoder(TextSettings(folder, layer=3, max_tokens=32, tuned_layers=2))
+def encoder_in(folder):
+    return PretrainedEncoder(TextSettings(model=str(folder), layer=3, max_tokens=32, tuned_layers=2))
+
+
+@pytest.mark.parametrize(
+    ("family", "changes"), [(name, {}) for name in FAMILIES] + [("bert", {"hidden_act": "relu"})]
+)
+def test_frozen_then_tuned_layers_are_the_librarys_model(family, changes, tiny_model):
+    folder = tiny_model(family, **changes)
+    encoder = encoder_in(folder)
     ids, mask = torch.randint(5, 12, (5, 9)), torch.arange(9) < torch.tensor([[9], [2], [3], [0], [4]])
     expected = transformers.AutoModel.from_pretrained(folder)(ids, mask.long()).last_hidden_state
     layers, steps = TunedLayers.copy_of(encoder).eval(), encoder.hidden_states(ids, mask)[-1]
@@ -39,15 +45,15 @@ def test_frozen_then_tuned_layers_are_the_librarys_model(family, tiny_model):
 
 
 @pytest.mark.parametrize(
-    ("family", "changes"), [("gpt2", {}), ("albert", {}), ("bert", {"hidden_act": "relu"})]
+    ("family", "changes"), [("gpt2", {}), ("albert", {}), ("mpnet", {}), ("bert", {"is_decoder": True})]
 )
 def test_other_layers_are_refused(family, changes, tiny_model):
     with pytest.raises(DlmfError, match="only layers like BERT's"):
-        TunedLayers.copy_of(PretrainedEncoder(TextSettings(tiny_model(family, **changes), 3, 32, 1)))
+        TunedLayers.copy_of(encoder_in(tiny_model(family, **changes)))
 
 
 def test_tuned_layers_move_at_their_own_rate_and_without_decay(train, roberta):
-    start = TunedLayers.copy_of(PretrainedEncoder(TextSettings(roberta, 3, 32, 2))).state_dict()
+    start = TunedLayers.copy_of(encoder_in(roberta)).state_dict()
     run = train(tuned_layers=2, max_epochs=1, batch_size=64, **{"text_encoder.learning_rate": 1e-5})
     predictor = dlmf.load(run.checkpoint).predictor
     end = predictor.members[0].layers.state_dict()
@@ -127,6 +133,8 @@ limit_kernel_caches()
 torch.set_num_threads(1)
 torch.manual_seed(0)
 layers = TunedLayers(1, width=256, heads=4, inner_width=1024, epsilon=1e-5)
+for weight in layers.parameters():
+    torch.nn.init.normal_(weight, std=0.02)
 for step in range(121):
     mask = torch.arange(100) < torch.empty(32, 1).log_normal_(2.4, 0.6).clamp(min=2)
     layers(torch.ones(32, 100, 256), mask).sum().backward()
