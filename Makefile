@@ -16,7 +16,7 @@ $(ENV): pyproject.toml constraints.txt
 demo: $(ENV) ## Train LMF and Dual-LMF on generated data, and compare them
 	$(BIN)/dlmf train -m dataset=demo model=lmf,dual_lmf
 
-# TRIALS, SEEDS, DATA, DATASET and OUT are dlmf paper's settings; ARGS passes any others. See docs/report.md.
+# TRIALS, SEEDS, DATA, DATASET and OUT are dlmf paper's settings; ARGS passes any others. See docs/paper.md.
 PAPER_TARGETS := table1 table2 table3 table4 figure5 figure6
 # The log level quiets PyTorch's profiler, which Table 4 uses.
 PAPER = KINETO_LOG_LEVEL=5 $(BIN)/dlmf paper $(if $(TRIALS),trials=$(TRIALS)) $(if $(SEEDS),seeds=$(SEEDS)) \

@@ -9,7 +9,8 @@ from dlmf.config.values import to_plain
 from dlmf.errors import DlmfError
 from dlmf.paper.plan import Plan
 from dlmf.paper.reproduce import plan_jobs, reproduce
-from dlmf.report.outline import outline
+from dlmf.report.outline import find
+from dlmf.report.paper.outline import paper_outline
 from dlmf.runs.folders import writing_to
 from dlmf.training.settings import HARDWARE_SETTINGS
 
@@ -34,7 +35,8 @@ def run(config: DictConfig) -> None:
             return
         if not failures or any(plan.root.glob("[!.]*/*/metrics.json")):
             publish(
-                "Dual Low-Rank Multimodal Fusion, rerun", outline([plan.root], omissions=refusals + failures)
+                "Dual Low-Rank Multimodal Fusion, rerun",
+                paper_outline(find([plan.root]), omissions=refusals + failures),
             )
     if failures:
         others = f" ({len(failures) - 1} more failed too)" * (len(failures) > 1)

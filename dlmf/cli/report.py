@@ -1,6 +1,7 @@
 """`dlmf report`."""
 
 from collections.abc import Iterator, Sequence
+from functools import partial
 from itertools import accumulate, groupby
 from pathlib import Path
 from typing import Annotated
@@ -16,7 +17,11 @@ from dlmf.config.values import to_plain
 from dlmf.console import results
 from dlmf.errors import DlmfError
 from dlmf.report.document import ABSENT, Section, Table, one_line
-from dlmf.report.outline import gather, outline
+from dlmf.report.grouping import gather_leaderboards
+from dlmf.report.leaderboard import Leaderboard
+from dlmf.report.outline import find, outline
+from dlmf.report.paper.board import PaperBoard
+from dlmf.report.paper.outline import made_by_paper, paper_outline
 from dlmf.report.sections.robustness import FILE
 from dlmf.report.writing import write_sections
 
@@ -28,6 +33,7 @@ class ReportSettings(Settings):
     runs: Name | list[Name]
     title: Name
     reference: str | None
+    paper: bool | None
     rank_margin: Annotated[float, Field(gt=0, lt=1)]
     robustness: bool
     trust: str | list[str] | None
@@ -47,7 +53,7 @@ def _print_claims(table: Table) -> None:
 
 def _print_table(table: Table) -> None:
     rows = [
-        [one_line(entry.text) + f"\n{entry.second_line or ''}".rstrip() for entry in row]
+        ["\n".join([one_line(entry.text), *(line for line, _ in entry.notes)]) for entry in row]
         for row in table.entries
     ]
     columns = zip(table.header, *rows, strict=True)
@@ -76,22 +82,26 @@ def publish(title: str, sections: Sequence[Section]) -> None:
     )
 
 
-def _measure_robustness(folders: Sequence[Path], settings: ReportSettings) -> Iterator[str]:
+def _measure_robustness(boards: Sequence[Leaderboard], trust: Sequence[str]) -> Iterator[str]:
     """Test the runs of each table's rows on damaged data, and yield what could not be measured."""
     from dlmf.inference.robustness import measure_run
 
-    _, boards = gather(folders, settings.reference)
-    for result in (result for board in boards for result in board.rows):
-        for seed in result.runs.values():
+    for row in (row for board in boards for row in board.rows):
+        for folder in (result.runs[seed].folder for result in row.results for seed in row.seeds):
             try:
-                if not (seed.folder / FILE).exists():
-                    measure_run(seed.folder, trust=_listed(settings.trust))
+                if not (folder / FILE).exists():
+                    measure_run(folder, trust=trust)
             except DlmfError as error:
-                yield f"Robustness of {result.label}: {error}"
+                yield f"Robustness of {row.label}: {error}"
 
 
 def run(config: DictConfig) -> None:
     settings = ReportSettings.read(to_plain(config))
-    folders = [Path(folder).expanduser() for folder in _listed(settings.runs)]
-    failures = list(dict.fromkeys(_measure_robustness(folders, settings))) if settings.robustness else []
-    publish(str(settings.title), outline(folders, settings.reference, settings.rank_margin, failures))
+    found = find([Path(folder).expanduser() for folder in _listed(settings.runs)], settings.reference)
+    on_paper = made_by_paper(found) if settings.paper is None else settings.paper
+    failures = []
+    if settings.robustness:
+        boards = gather_leaderboards(found.results, PaperBoard if on_paper else Leaderboard)
+        failures = list(dict.fromkeys(_measure_robustness(boards, _listed(settings.trust))))
+    make = partial(paper_outline, rank_margin=settings.rank_margin) if on_paper else outline
+    publish(str(settings.title), make(found, settings.reference, failures))

@@ -1,4 +1,4 @@
-"""Paired bootstrap intervals for the difference between two models, over test samples and seeds.
+"""Paired bootstrap intervals for a score, or the difference between two, over test samples and seeds.
 
 A seed's score varies for three reasons: the test set, the seed, and their interaction. Resampling the test
 set, alike for both models, measures the first and the third; the spread between seeds measures the second
@@ -23,6 +23,9 @@ from dlmf.tasks.scoring import Predictions
 RESAMPLES = 2000
 # More independent units than this are dealt at random into this many, which keeps the variance.
 MAX_UNITS = 1000
+# Folds share training data, so their mean varies more than their spread shows: from no more, for a stable
+# model, to about twice as much for one that fits noise. This lies between.
+FOLD_INFLATION = 1.5
 
 
 @dataclass(frozen=True)
@@ -54,10 +57,13 @@ class Resampling:
     Args:
         labels: (samples, targets), as the task reads them.
         groups: (samples,); samples of one group are drawn together.
+        inflation: the factor on the draws' variance, where the groups are not independent.
     """
 
-    def __init__(self, task: Task, labels: np.ndarray, groups: np.ndarray, seed: int = 0) -> None:
-        self.task, self.labels = task, labels
+    def __init__(
+        self, task: Task, labels: np.ndarray, groups: np.ndarray, seed: int = 0, inflation: float = 1
+    ) -> None:
+        self.task, self.labels, self.inflation = task, labels, inflation
         random = np.random.default_rng(seed)
         names, group_of = np.unique(groups, return_inverse=True)
         self.unit_of = random.permutation(len(names))[group_of] % MAX_UNITS
@@ -71,6 +77,10 @@ class Resampling:
         """Per metric, (1 + RESAMPLES,): the test set's own score, then each draw's, or NaN if it has none."""
         return self.task.scores(self.labels, predictions, _Weighted(self.unit_of, self.weights))
 
+    def breakdown(self, predictions: Predictions) -> dict[str, dict[str, np.ndarray]]:
+        """The same for each class or target."""
+        return self.task.breakdown(self.labels, predictions, _Weighted(self.unit_of, self.weights))
+
 
 @dataclass(frozen=True)
 class Estimate:
@@ -82,10 +92,9 @@ class Estimate:
             estimate, so it may be negative.
     """
 
-    value: float
+    by_seed: np.ndarray
     draws: np.ndarray
     seed_variance: float
-    seeds: int
 
     @classmethod
     def over_seeds(cls, scores: list[np.ndarray]) -> Self:
@@ -95,7 +104,23 @@ class Estimate:
         if len(own) > 1:
             shifts = draws - np.nanmean(draws, 1, keepdims=True)
             variance = float(own.var(ddof=1) - np.nanmean(shifts.var(0, ddof=1))) / len(own)
-        return cls(float(own.mean()), draws.mean(0), variance, len(own))
+        return cls(own, draws.mean(0), variance)
+
+    @property
+    def value(self) -> float:
+        return float(self.by_seed.mean())
+
+    @property
+    def seeds(self) -> int:
+        return len(self.by_seed)
+
+    @property
+    def sd(self) -> float | None:
+        return float(self.by_seed.std(ddof=1)) if self.seeds > 1 else None
+
+    def interval(self, resampling: Resampling) -> tuple[float, float]:
+        """That of its difference from zero."""
+        return difference(self, Estimate(np.zeros(1), np.zeros(1), 0), resampling).interval()
 
 
 @dataclass(frozen=True)
@@ -108,11 +133,19 @@ class Difference:
         reach = float(special.stdtrit(self.degrees_of_freedom, (1 + level) / 2)) * self.standard_error
         return self.value - reach, self.value + reach
 
+    @property
+    def p_value(self) -> float:
+        """Two-sided: below 1 − level exactly where the interval excludes zero."""
+        if not self.standard_error:
+            return float(self.value == 0)
+        return 2 * float(special.stdtr(self.degrees_of_freedom, -abs(self.value) / self.standard_error))
 
-def difference(first: Estimate, second: Estimate, effective_units: float) -> Difference:
-    """first − second, on the same draws. `effective_units` must be above 1."""
-    freedom = effective_units - 1
-    test_variance = float(np.nanvar(first.draws - second.draws, ddof=1)) * effective_units / freedom
+
+def difference(first: Estimate, second: Estimate, resampling: Resampling) -> Difference:
+    """first − second, on the same draws, whose `effective_units` must be above 1."""
+    freedom = resampling.effective_units - 1
+    test_variance = float(np.nanvar(first.draws - second.draws, ddof=1))
+    test_variance *= resampling.inflation * resampling.effective_units / freedom
     variance = test_variance + max(0, first.seed_variance + second.seed_variance)
     unsteadiness = test_variance**2 / freedom + sum(
         max(0, side.seed_variance) ** 2 / (side.seeds - 1) for side in (first, second) if side.seeds > 1

@@ -8,25 +8,24 @@ from matplotlib.figure import Figure
 
 from dlmf.tasks import higher_is_better, is_percentage
 
+# In the order of a table's columns.
 METRIC_NAMES = {
-    "acc2": "Acc-2",
-    "acc3": "Acc-3",
-    "acc": "Acc",
-    "f1": "F1",
     "mae": "MAE",
     "corr": "Corr",
+    "acc": "Acc",
+    "acc_unweighted": "UA",
     "acc7": "Acc-7",
     "acc5": "Acc-5",
+    "acc3": "Acc-3",
+    "acc2": "Acc-2",
+    "f1": "F1",
+    "acc2_nonzero": "Acc-2, non-zero",
+    "f1_nonzero": "F1, non-zero",
     "f1_macro": "Macro-F1",
-    "acc_unweighted": "UA",
     "f1_micro": "Micro-F1",
     "precision_micro": "Micro-P",
     "recall_micro": "Micro-R",
     "jaccard": "Jaccard",
-    "acc2_nonzero": "Acc-2, non-zero",
-    "f1_nonzero": "F1, non-zero",
-    "cross_entropy": "Cross-entropy",
-    "binary_cross_entropy": "Cross-entropy",
 }
 ABSENT = "–"
 
@@ -39,14 +38,19 @@ class Entry:
     quoted: str | None = None
     tone: str | None = None
     interval: str | None = None
+    p_value: float | None = None
 
     @property
     def stands_out(self) -> bool:
         return self.tone in ("best", "supported", "contradicted")
 
     @property
-    def second_line(self) -> str | None:
-        return self.interval if self.quoted is None else f"paper: {self.quoted}"
+    def notes(self) -> list[tuple[str, bool]]:
+        """The small lines under the text, and whether each is quoted."""
+        lines = [self.interval] if self.interval else []
+        if self.p_value is not None:
+            lines.append("p < 0.001" if self.p_value < 0.001 else f"p = {self.p_value:.3f}")
+        return [(line, False) for line in lines] + [(f"paper: {self.quoted}", True)] * bool(self.quoted)
 
 
 @dataclass(frozen=True)
@@ -123,6 +127,10 @@ def number(metric: str, value: float | None, sign: str = "z", scale: float = 1) 
     if metric == "mae" and not 0.05 <= scale < 1000:
         style = ".3g"
     return f"{value:{sign}{style}}".replace("-", "−")
+
+
+def interval_text(metric: str, ends: tuple[float, float], sign: str = "z", scale: float = 1) -> str:
+    return f"[{number(metric, ends[0], sign, scale)}, {number(metric, ends[1], sign, scale)}]"
 
 
 def mean_and_sd(metric: str, mean: float | None, sd: float | None) -> str:

@@ -43,8 +43,10 @@ def _write_plot(plot: Plot, folder: Path) -> bytes:
 def _write_table(table: Table, folder: Path) -> None:
     write_text(folder / f"{table.name}.tex", latex.table_text(table))
     write_text(folder / f"{table.name}.md", markdown.table_text(table) + "\n")
-    columns = list(next(iter(table.records), {}))
-    write_csv(folder / f"{table.name}.csv", columns, (list(record.values()) for record in table.records))
+    columns = list(dict.fromkeys(name for record in table.records for name in record))
+    write_csv(
+        folder / f"{table.name}.csv", columns, (list(map(record.get, columns)) for record in table.records)
+    )
 
 
 def write_sections(title: str, sections: Sequence[Section], folder: Path) -> Path:

@@ -136,6 +136,11 @@ class Task(nn.Module, Scoring):
         """Of each class, if there are classes."""
         return {}
 
+    @property
+    def breakdown_metric(self) -> str:
+        """The one that a report shows for each class or target."""
+        return self.main_metric
+
     def read_predictions(self, path: Path) -> "pd.DataFrame":
         """A predictions.csv, with ids and class names as they were given."""
         import pandas as pd

@@ -141,6 +141,10 @@ class Classification(ClassTask):
             for place in np.flatnonzero(np.isin(counts.classes, labels))
         }
 
+    @property
+    def breakdown_metric(self) -> str:
+        return "f1"
+
     def known(self, labels: np.ndarray) -> np.ndarray:
         return labels != MISSING
 

@@ -113,6 +113,10 @@ class Rule(ABC):
         """The prediction to beat, where it is not the one that a model starts at."""
         return None
 
+    def candidates(self, labels: np.ndarray) -> np.ndarray:
+        """A label for each value that `constant` could take, as far as these labels tell."""
+        return labels[:0]
+
 
 class NumberRule(Rule):
     """A metric of the numbers themselves."""
@@ -148,6 +152,9 @@ class ClassRule(Rule):
         labels = train_labels[train_labels != 0] if self.drop_zero_labels else train_labels
         _, first, counts = np.unique(self.classify(labels), return_index=True, return_counts=True)
         return labels[first[counts.argmax()]] if len(labels) else None
+
+    def candidates(self, labels: np.ndarray) -> np.ndarray:
+        return labels[np.unique(self.classify(labels), return_index=True)[1]]
 
 
 class LabelSetRule(Rule):

@@ -2,7 +2,7 @@
 
 from abc import ABC, abstractmethod
 from collections import defaultdict
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterator, Mapping, Sequence
 from typing import Any, ClassVar
 
 import numpy as np
@@ -155,6 +155,31 @@ class Scoring(ABC):
                     row[0, target] = constant
             constants.append((rule, row.repeat(samples, 0)))
         return constants
+
+    def constants_of_floor(self, labels: np.ndarray, floor: Mapping[str, Any]) -> dict[int, np.ndarray]:
+        """`constants` by the rule's place, told from their scores, since a run keeps no training labels.
+
+        A rule is left out if no constant gives its floor, as when it is newer than the run.
+        """
+        found = {}
+        for place, rule in enumerate(self.rules):
+            row = self.decide(np.zeros((1, self.out_dim)))
+            for target, name in enumerate(self.label_names):
+                true = labels[self.known(labels[:, target]), target]
+                if len(true) and len(others := rule.candidates(true)):
+                    recorded = floor.get("per_target", {}).get(name, floor)
+                    scoring = (one for one in (row[0, target], *others) if _gives(rule, true, one, recorded))
+                    if (constant := next(scoring, None)) is None:
+                        break
+                    row[0, target] = constant
+            else:
+                found[place] = row.repeat(len(labels), 0)
+        return found
+
+
+def _gives(rule: Rule, labels: np.ndarray, constant: np.generic, recorded: Mapping[str, Any]) -> bool:
+    scores, metric = rule.score(labels, np.full(len(labels), constant), ONCE), next(iter(rule.metrics))
+    return metric in scores and bool(np.isclose(scores[metric], recorded.get(metric, np.nan)))
 
 
 def _plain(scores: Scores) -> dict[str, float]:

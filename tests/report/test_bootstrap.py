@@ -39,10 +39,10 @@ def test_a_draw_scores_as_the_task_does_on_the_repeated_samples(task, targets, s
         )
 
 
-def _difference(labels, groups, first, second, metric="mae", task="regression", seed=0):
-    resampling = Resampling(fit_task(task, ["score"], labels), labels, groups, seed)
+def _difference(labels, groups, first, second, metric="mae", task="regression", seed=0, inflation=1):
+    resampling = Resampling(fit_task(task, ["score"], labels), labels, groups, seed, inflation)
     sides = [Estimate.over_seeds([resampling.score(run)[metric] for run in runs]) for runs in (first, second)]
-    return difference(*sides, resampling.effective_units)
+    return difference(*sides, resampling)
 
 
 @pytest.mark.parametrize("samples", [20, 5000])
@@ -93,6 +93,55 @@ def null_coverage(null, metric, repeats):
         low, high = _difference(labels[:, None], groups, *runs, metric, task, repeat).interval()
         covered += low <= 0 <= high
     return covered / repeats
+
+
+# Per model: the strength and width of its features, and the sd of what its errors owe to the fold.
+FOLD_NULLS = {
+    "stable": (2, 5, 0),
+    "overfitting": (2, 30, 0),
+    "useless": (0, 10, 0),
+    "fold luck": (2, 10, 0.15),
+}
+
+
+def pooled_coverage(null, metric, repeats, count=5):
+    """The same for two ridge regressions that are really trained, in folds of 30 actors, with 3 seeds.
+
+    They are equal because each reads its own features from one distribution. A seed drops a tenth of the
+    training samples.
+    """
+    strength, width, luck = FOLD_NULLS[null]
+    random, covered = np.random.default_rng(1), 0
+    actors = np.arange(30).repeat(20)
+    folds = actors % count
+
+    def cross_validate(cause, labels):
+        features = strength * cause[:, None] / width**0.5 + random.normal(size=(600, width))
+        features += 0.5 * random.normal(size=(30, width))[actors]
+        predictions, scales = np.zeros((3, 600)), 1 + luck * random.normal(size=count)
+        for seed, fold in np.ndindex(3, count):
+            train = (folds != fold) & (random.random(600) < 0.9)
+            seen = features[train]
+            weights = np.linalg.solve(seen.T @ seen + 10 * np.eye(width), seen.T @ labels[train])
+            predictions[seed, folds == fold] = features[folds == fold] @ weights
+        return (labels + (predictions - labels) * scales[folds])[:, :, None]
+
+    for repeat in range(repeats):
+        cause = random.normal(size=600)
+        labels = cause + 0.5 * random.normal(size=600) + 0.5 * random.normal(size=30)[actors]
+        runs = [cross_validate(cause, labels) for _ in range(2)]
+        task = "mosi" if metric == "acc2" else "regression"
+        low, high = _difference(
+            labels[:, None], folds, *runs, metric, task, repeat, bootstrap.FOLD_INFLATION
+        ).interval()
+        covered += low <= 0 <= high
+    return covered / repeats
+
+
+@pytest.mark.parametrize("null", ["overfitting", "fold luck"])
+def test_pooled_folds_cover_zero_at_about_their_rate(null, monkeypatch):
+    monkeypatch.setattr(bootstrap, "RESAMPLES", 200)
+    assert 0.925 <= pooled_coverage(null, "mae", repeats=300) <= 0.99
 
 
 @pytest.mark.parametrize("null", NULLS)

@@ -1,17 +1,20 @@
 """LaTeX. A table needs the packages booktabs and graphicx, and compiles with any engine."""
 
+import math
+import re
 import unicodedata
 from collections.abc import Sequence
 
 from dlmf.report.document import Block, Entry, Notice, Plot, Section, Table, one_line
 
-ROWS_PER_PAGE = 26
+LINES_PER_PAGE = 42
+# A table with more columns spans both columns of a two-column paper.
+NARROW_COLUMNS = 4
 WRAPPED_LENGTH = 45
 REPLACEMENTS = {
     **{character: f"\\{character}" for character in "#$%&_{}"},
-    # Braces keep these from being read as options of \\, or from forming ligatures.
+    # Braces keep these from being read as options of \\.
     **{character: f"{{{character}}}" for character in "[]*"},
-    **{character: f"{character}{{}}" for character in "-!?"},
     **{character: character for character in "ßæÆøØœŒłŁ"},
     "\\": r"\textbackslash{}",
     "~": r"\textasciitilde{}",
@@ -21,11 +24,11 @@ REPLACEMENTS = {
     "|": r"\textbar{}",
     '"': r"\texttt{\char34}",
     "`": r"\textasciigrave{}",
-    "±": r"\ensuremath{\pm}",
-    "×": r"\ensuremath{\times}",
-    "−": r"\ensuremath{-}",
-    "↑": r"\ensuremath{\uparrow}",
-    "↓": r"\ensuremath{\downarrow}",
+    "±": r"$\pm$",
+    "×": r"$\times$",
+    "−": r"$-$",
+    "↑": r"$\uparrow$",
+    "↓": r"$\downarrow$",
     "–": r"\textendash{}",
 }
 ACCENTS = dict(zip("\u0300\u0301\u0302\u0303\u0307\u0308\u030a\u030c\u0327", "`'^~.\"rvc", strict=True))
@@ -50,21 +53,33 @@ def _character(character: str) -> str:
 
 
 def escape(text: str) -> str:
-    return "".join(map(_character, unicodedata.normalize("NFC", one_line(text))))
+    escaped = "".join(map(_character, unicodedata.normalize("NFC", one_line(text))))
+    # Two hyphens would join into a dash.
+    return re.sub("-(?=-)", "-{}", escaped)
 
 
 def _entry(entry: Entry) -> str:
     text = escape(entry.text)
     text = rf"\textbf{{{text}}}" if entry.stands_out else text
-    if entry.second_line is None:
-        return text
-    below = r"\footnotesize" + r"\itshape" * bool(entry.quoted) + f" {escape(entry.second_line)}"
-    return rf"\begin{{tabular}}[t]{{@{{}}r@{{}}}}{text}\\{{{below}}}\end{{tabular}}"
+    below = (
+        r"\\{\footnotesize" + r"\itshape" * quoted + f" {escape(line)}}}" for line, quoted in entry.notes
+    )
+    return (
+        rf"\begin{{tabular}}[t]{{@{{}}r@{{}}}}{text}{''.join(below)}\end{{tabular}}" if entry.notes else text
+    )
 
 
 def _row(row: Sequence[Entry]) -> str:
-    gap = r" \addlinespace[3pt]" if any(entry.second_line for entry in row) else ""
+    gap = r" \addlinespace[3pt]" if any(entry.notes for entry in row) else ""
     return " & ".join(map(_entry, row)) + r" \\" + gap
+
+
+def _pages(table: Table) -> list[Sequence[Sequence[Entry]]]:
+    """Its rows, in even parts that each fit a page."""
+    rows = table.entries
+    lines = len(rows) * max((1 + len(entry.notes) for row in rows for entry in row), default=1)
+    size = math.ceil(len(rows) / math.ceil(lines / LINES_PER_PAGE)) if rows else 1
+    return [rows[start : start + size] for start in range(0, len(rows), size)]
 
 
 def _tabular(table: Table, rows: Sequence[Sequence[Entry]]) -> str:
@@ -86,11 +101,22 @@ def _tabular(table: Table, rows: Sequence[Sequence[Entry]]) -> str:
 
 
 def table_text(table: Table) -> str:
-    """A float, to be \\input into a paper."""
-    caption = rf"\caption{{{escape(table.caption)}}}"
-    return "\n".join(
-        [r"\begin{table}", r"\centering", caption, _tabular(table, table.entries), "\\end{table}\n"]
-    )
+    """A float, to be pasted or \\input into a paper; or several, if it is longer than a page."""
+    kind = "table*" if len(table.header) > NARROW_COLUMNS else "table"
+    lines = [r"% Needs \usepackage{booktabs,graphicx}"]
+    for page, rows in enumerate(_pages(table)):
+        caption = rf"\caption{{{escape(table.caption)}}}" + "\n" + rf"\label{{tab:{table.name}}}"
+        if page:
+            caption = rf"\caption{{Table~\ref{{tab:{table.name}}}, continued.}}"
+        lines += [
+            rf"\begin{{{kind}}}[tp]",
+            r"\centering",
+            caption,
+            r"\smallskip",
+            _tabular(table, rows),
+            rf"\end{{{kind}}}",
+        ]
+    return "\n".join(lines) + "\n"
 
 
 def _with_caption(caption: str, content: str) -> str:
@@ -102,9 +128,7 @@ def _with_caption(caption: str, content: str) -> str:
 def _block(block: Block) -> str:
     match block:
         case Table():
-            rows = block.entries
-            pages = [rows[start : start + ROWS_PER_PAGE] for start in range(0, len(rows), ROWS_PER_PAGE)]
-            return "\n\n".join(_with_caption(block.caption, _tabular(block, page)) for page in pages)
+            return "\n\n".join(_with_caption(block.caption, _tabular(block, page)) for page in _pages(block))
         case Plot():
             size = rf"width={min(1, block.inches[0] / 9):.2f}\linewidth,height=0.8\textheight,keepaspectratio"
             return _with_caption(block.caption, rf"\includegraphics[{size}]{{figures/{block.name}.pdf}}")

@@ -16,10 +16,9 @@ def escape(text: str) -> str:
 def _entry(entry: Entry) -> str:
     text = escape(entry.text)
     text = f"**{text}**" if entry.stands_out else text
-    if entry.second_line is None:
-        return text
-    style = "*" if entry.quoted else ""
-    return f"{text}<br>{style}{escape(entry.second_line)}{style}"
+    return "<br>".join(
+        [text, *(f"*{escape(line)}*" if quoted else escape(line) for line, quoted in entry.notes)]
+    )
 
 
 def table_text(table: Table) -> str:

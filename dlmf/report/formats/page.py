@@ -16,8 +16,10 @@ def escape(text: str) -> str:
 
 def _cell(tag: str, entry: Entry, is_text: bool) -> str:
     classes = " ".join(filter(None, ["text" if is_text else "number", entry.tone]))
-    kind = "quoted" if entry.quoted else "interval"
-    below = f'<small class="{kind}">{escape(entry.second_line)}</small>' if entry.second_line else ""
+    below = "".join(
+        f'<small class="{"quoted" if quoted else "interval"}">{escape(line)}</small>'
+        for line, quoted in entry.notes
+    )
     return f'<{tag} class="{classes}">{escape(entry.text)}{below}</{tag}>'
 
 

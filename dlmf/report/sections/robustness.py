@@ -16,28 +16,33 @@ from dlmf.report.document import (
     one_line,
 )
 from dlmf.report.leaderboard import Leaderboard
-from dlmf.report.results import Result, reading
+from dlmf.report.results import reading
+from dlmf.report.rows import ModelRow
+from dlmf.runs.folders import Run
 
 FILE = "robustness.csv"
 PERTURBATIONS = {"missing": "missing modality", "dropped_steps": "share of steps dropped", "noise": "noise"}
 INTACT = ("none", "")
 
 
-def _summarise(result: Result, metrics: list[str]) -> pd.DataFrame | None:
-    """mean, std and count by (metric, perturbation, level). Intact scores come from the same seeds."""
-    tables = []
-    for run in result.runs.values():
-        if (run.folder / FILE).exists():
-            with reading(run.folder / FILE):
-                table = pd.read_csv(run.folder / FILE, dtype=str, keep_default_na=False)
-                table = table[["perturbation", "level", "metric"]].assign(value=pd.to_numeric(table["value"]))
-            table = table[(table["level"] != "0") | (table["perturbation"] == "missing")]
-            intact = [(*INTACT, metric, run.metrics["test"].get(metric)) for metric in metrics]
-            tables += [pd.DataFrame(intact, columns=table.columns).astype({"value": float}), table]
-    if not tables:
-        return None
-    grouped = pd.concat(tables).groupby(["metric", "perturbation", "level"], sort=False)
-    return grouped["value"].agg(["mean", "std", "count"])
+def _read(run: Run, metrics: list[str]) -> pd.DataFrame:
+    with reading(run.folder / FILE):
+        table = pd.read_csv(run.folder / FILE, dtype=str, keep_default_na=False)
+        table = table[["perturbation", "level", "metric"]].assign(value=pd.to_numeric(table["value"]))
+    table = table[(table["level"] != "0") | (table["perturbation"] == "missing")]
+    intact = [(*INTACT, metric, run.metrics["test"].get(metric)) for metric in metrics]
+    return pd.concat([pd.DataFrame(intact, columns=table.columns).astype({"value": float}), table])
+
+
+def _summarise(row: ModelRow, metrics: list[str]) -> pd.DataFrame | None:
+    """mean, std and count by (metric, perturbation, level), over the seeds that have every fold's file."""
+    case, seeds = ["metric", "perturbation", "level"], []
+    for runs in ([result.runs[seed] for result in row.results] for seed in row.seeds):
+        if all((run.folder / FILE).exists() for run in runs):
+            seeds.append(pd.concat(_read(run, metrics) for run in runs).groupby(case, sort=False).mean())
+    return (
+        pd.concat(seeds).groupby(case, sort=False)["value"].agg(["mean", "std", "count"]) if seeds else None
+    )
 
 
 def _plot(
@@ -57,7 +62,9 @@ def _plot(
                 places = [position + shift for position in range(len(shown))]
                 style = "os^v"[place % 4] + ("" if kind == "missing" else "-")
                 handles.append(axes.errorbar(places, points["mean"], points["std"], fmt=style, markersize=4))
-            handles.append(axes.axhline(board.floor["test"][board.main_metric], color="grey", linestyle="--"))
+            handles.append(
+                axes.axhline(board.constant.estimates[board.main_metric].value, color="grey", linestyle="--")
+            )
             axes.set_xticks(range(len(shown)), [one_line(level) or "none" for _, level in shown])
             axes.set_xlabel(one_line(PERTURBATIONS.get(kind, kind)))
         figure.axes[0].set_ylabel(f"test {metric_heading(board.main_metric)}")
@@ -68,7 +75,7 @@ def _plot(
 
 def robustness_blocks(board: Leaderboard) -> Iterator[Block]:
     metric = board.main_metric
-    found = {result.label: _summarise(result, board.metrics) for result in board.rows}
+    found = {row.label: _summarise(row, board.metrics) for row in board.rows}
     summaries = {label: summary for label, summary in found.items() if summary is not None}
     scores = {label: summary.loc[metric] for label, summary in summaries.items()}
     cases = list(dict.fromkeys(case for table in scores.values() for case in table.index))
@@ -84,7 +91,7 @@ def robustness_blocks(board: Leaderboard) -> Iterator[Block]:
     caption = f"{board.title}: test {metric_name(metric)} on damaged data, mean ± sd over seeds."
     yield _plot(board, scores, cases, caption)
     names = ["none", *(f"{kind.replace('_', ' ')} {level}" for kind, level in cases[1:])]
-    floor = mean_and_sd(metric, board.floor["test"][metric], None)
+    floor = mean_and_sd(metric, *board.constant.score(metric))
     header = ["Damage", "Constant", *scores]
     rows = [
         [name, floor, *(cell(table, case) for table in scores.values())]

@@ -6,7 +6,6 @@ from typing import Any
 import numpy as np
 from matplotlib.figure import Figure
 
-from dlmf.report.claims import Finding
 from dlmf.report.document import (
     ABSENT,
     Block,
@@ -20,43 +19,43 @@ from dlmf.report.document import (
     number,
     one_line,
 )
-from dlmf.report.leaderboard import Leaderboard
-from dlmf.report.results import Result
-from dlmf.report.sections.scores import interval_text
+from dlmf.report.paper.board import PaperBoard
+from dlmf.report.paper.claims import Finding
+from dlmf.report.rows import ModelRow
 from dlmf.tasks import higher_is_better
 
 
-def _cell(result: Result | None, metric: str) -> str:
-    return mean_and_sd(metric, *result.score(metric)) if result else ABSENT
+def _cell(row: ModelRow | None, metric: str) -> str:
+    return mean_and_sd(metric, *row.score(metric)) if row else ABSENT
 
 
-def _record(board: Leaderboard, result: Result, metric: str, **place: int) -> dict[str, Any]:
-    mean, sd = result.score(metric)
-    names = {"data": board.title, "model": result.model_name}
-    return {**names, **place, "seeds": len(result.runs), "metric": metric, "mean": mean, "sd": sd}
+def _record(board: PaperBoard, row: ModelRow, metric: str, **place: int) -> dict[str, Any]:
+    mean, sd = row.score(metric)
+    names = {"data": board.title, "model": row.first.model_name}
+    return {**names, **place, "seeds": len(row.seeds), "metric": metric, "mean": mean, "sd": sd}
 
 
-def _stated(board: Leaderboard, claim: int, finding: Finding) -> Iterator[str]:
+def _stated(claim: int, finding: Finding) -> Iterator[str]:
     for comparison in finding.comparisons:
         margin = f", against a margin of {number(comparison.metric, comparison.margin)}" * (claim == 4)
         yield (
-            f"Claim {claim}: {comparison.first} minus {comparison.second} is "
-            f"{interval_text(board, comparison)} in {metric_name(comparison.metric)}{margin}: "
+            f"Claim {claim}: {comparison.first.label} minus {comparison.second.label} is "
+            f"{' '.join(comparison.texts)} in {metric_name(comparison.metric)}{margin}: "
             f"{comparison.verdict()}."
         )
 
 
-def step_size_blocks(board: Leaderboard, finding: Finding) -> Iterator[Block]:
+def step_size_blocks(board: PaperBoard, finding: Finding) -> Iterator[Block]:
     metric = board.task.trend_metric
     series = list(board.step_series.values())
-    names = [next(iter(points.values())).model_name for points in series]
+    names = [next(iter(points.values())).first.model_name for points in series]
     sizes = sorted({size for points in series for (size,) in points})
 
     def draw(figure: Figure) -> None:
         axes = figure.subplots()
         lines: list[Any] = []
         for place, points in enumerate(series):
-            means, sds = np.array([result.score(metric) for result in points.values()], float).T
+            means, sds = np.array([row.score(metric) for row in points.values()], float).T
             # Side by side, so that the bars do not hide each other.
             shifted = [size * 1.04 ** (place - (len(series) - 1) / 2) for (size,) in points]
             lines.append(axes.errorbar(shifted, means, sds, marker="os^v"[place % 4], capsize=3))
@@ -75,22 +74,20 @@ def step_size_blocks(board: Leaderboard, finding: Finding) -> Iterator[Block]:
         for model, points in zip(names, series, strict=True)
     ]
     records = [
-        _record(board, result, metric, step_size=size)
-        for points in series
-        for (size,), result in points.items()
+        _record(board, row, metric, step_size=size) for points in series for (size,), row in points.items()
     ]
     yield Table(name, caption, ["Step size", *map(str, sizes)], rows, records)
-    yield from _stated(board, 3, finding)
+    yield from _stated(3, finding)
 
 
-def rank_blocks(board: Leaderboard, finding: Finding) -> Iterator[Block]:
+def rank_blocks(board: PaperBoard, finding: Finding) -> Iterator[Block]:
     grid, metric = board.rank_grid, board.main_metric
     ranks, temporal_ranks = (sorted(set(axis)) for axis in zip(*grid, strict=True))
     results = [[grid.get((rank, temporal)) for temporal in temporal_ranks] for rank in ranks]
 
     def draw(figure: Figure) -> None:
         axes = figure.subplots()
-        means = np.array([[result and result.score(metric)[0] for result in row] for row in results], float)
+        means = np.array([[row and row.score(metric)[0] for row in line] for line in results], float)
         colours = "viridis" if higher_is_better(metric) else "viridis_r"
         image = axes.imshow(means, cmap=colours, origin="lower", aspect="auto")
         for (row, column), mean in np.ndenumerate(means):
@@ -103,16 +100,16 @@ def rank_blocks(board: Leaderboard, finding: Finding) -> Iterator[Block]:
         axes.grid(False)
         figure.colorbar(image, label=f"test {metric_heading(metric)}")
 
-    name, model = f"{board.slug}_figure6", next(iter(grid.values())).model_name
+    name, model = f"{board.slug}_figure6", next(iter(grid.values())).first.model_name
     caption = f"{board.title}: test {metric_name(metric)} of {model} by rank, mean ± sd over seeds."
     yield Plot(name, caption, draw, (max(6.4, 1.1 * len(temporal_ranks)), max(3.8, 0.6 * len(ranks))))
     rows = [
-        [f"R1 = {rank}", *(_cell(result, metric) for result in row)]
-        for rank, row in zip(ranks, results, strict=True)
+        [f"R1 = {rank}", *(_cell(row, metric) for row in line)]
+        for rank, line in zip(ranks, results, strict=True)
     ]
     records = [
-        _record(board, result, metric, rank=rank, temporal_rank=temporal)
-        for (rank, temporal), result in grid.items()
+        _record(board, row, metric, rank=rank, temporal_rank=temporal)
+        for (rank, temporal), row in grid.items()
     ]
     yield Table(name, caption, ["", *(f"R2 = {rank}" for rank in temporal_ranks)], rows, records, folded=True)
-    yield from _stated(board, 4, finding)
+    yield from _stated(4, finding)

@@ -2,14 +2,14 @@
 
 from collections.abc import Iterator, Mapping
 
-from dlmf.report.claims import CLAIMS, UNDECIDED, Finding
+from dlmf.report.comparisons import UNDECIDED
 from dlmf.report.document import ABSENT, Block, Entry, Notice, Table, metric_heading, number
-from dlmf.report.leaderboard import Leaderboard
-from dlmf.report.sections.scores import comparison_record, interval_text
+from dlmf.report.paper.board import PaperBoard
+from dlmf.report.paper.claims import CLAIMS, Finding
 
 
 def verdict_blocks(
-    findings: Mapping[Leaderboard, Mapping[int, Finding]], cost_verdict: tuple[str, str] | None
+    findings: Mapping[PaperBoard, Mapping[int, Finding]], cost_verdict: tuple[str, str] | None
 ) -> Iterator[Block]:
     """A row per claim and dataset that tests it. `cost_verdict` is claim 5's verdict and evidence."""
     lines = [
@@ -41,22 +41,22 @@ def verdict_blocks(
     yield Table("claims", caption, header, rows, [dict(zip(columns, line, strict=True)) for line in lines], 5)
 
 
-def comparison_table(board: Leaderboard, findings: Mapping[int, Finding]) -> Table:
+def comparison_table(board: PaperBoard, findings: Mapping[int, Finding]) -> Table:
     pairs = [(claim, comparison) for claim, found in findings.items() for comparison in found.comparisons]
     rows: list[list[Entry | str]] = [
         [
             str(claim),
-            comparison.first,
-            comparison.second,
+            comparison.first.label,
+            comparison.second.label,
             metric_heading(comparison.metric),
             Entry(comparison.verdict(), tone=comparison.verdict()),
-            interval_text(board, comparison),
+            " ".join(comparison.texts),
             number(comparison.metric, comparison.margin or None),
         ]
         for claim, comparison in pairs
     ]
     records = [
-        {"claim": claim, **comparison_record(board, one), "margin": one.margin, "verdict": one.verdict()}
+        {"claim": claim, "data": board.title, **one.record, "margin": one.margin, "verdict": one.verdict()}
         for claim, one in pairs
     ]
     header = ["Claim", "First", "Second", "Metric", "Verdict", "First − second [95%]", "Margin"]

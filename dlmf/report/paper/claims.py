@@ -5,14 +5,11 @@ from collections.abc import Sequence
 from dataclasses import dataclass
 from itertools import pairwise, product
 
-from dlmf.report.bootstrap import Difference
+from dlmf.report.comparisons import CONTRADICTED, SUPPORTED, UNDECIDED, Comparison, compare_rows
 from dlmf.report.document import listing
-from dlmf.report.leaderboard import Leaderboard
+from dlmf.report.paper.board import PaperBoard
 from dlmf.report.published import MODEL_NAMES, PROPOSED
-from dlmf.report.results import Result
-from dlmf.tasks import higher_is_better
 
-SUPPORTED, CONTRADICTED, UNDECIDED = "supported", "contradicted", "undecided"
 CLAIMS = {
     1: "FT-LMF and Dual-LMF beat TFN and LMF",
     2: "They beat the six other baselines (outside MOSI, Dual-LMF does)",
@@ -22,37 +19,6 @@ CLAIMS = {
 }
 TENSOR_BASELINES = ("tfn", "lmf")
 OTHER_BASELINES = ("svm", "df", "mv_lstm", "bc_lstm", "mctn", "marn")
-
-
-@dataclass(frozen=True)
-class Comparison:
-    """The statement that `first` beats `second` or, with a margin, falls short of it by less than that."""
-
-    first: str
-    second: str
-    metric: str
-    difference: Difference
-    covers_seeds: bool
-    margin: float = 0
-
-    def verdict(self, level: float = 0.95) -> str:
-        direction = 1 if higher_is_better(self.metric) else -1
-        worst, best = sorted(direction * end + self.margin for end in self.difference.interval(level))
-        if self.covers_seeds and worst > 0:
-            return SUPPORTED
-        return CONTRADICTED if self.covers_seeds and best < 0 else UNDECIDED
-
-
-def compare(
-    board: Leaderboard, first: Result, second: Result | None, metric: str, margin: float = 0
-) -> Comparison | None:
-    """No `second` is the constant. There is no comparison on a metric that has no interval."""
-    difference = board.difference(first, second, metric)
-    if difference is None:
-        return None
-    covers_seeds = first.covers_seeds and (second is None or second.covers_seeds)
-    name = second.label if second else "Constant"
-    return Comparison(first.label, name, metric, difference, covers_seeds, margin)
 
 
 @dataclass(frozen=True)
@@ -89,11 +55,11 @@ class Finding:
         return "; ".join(parts)
 
 
-def _beats(board: Leaderboard, winners: Sequence[str], losers: Sequence[str]) -> Finding:
-    best = {model: result for model in (*winners, *losers) if (result := board.best_on_validation(model))}
+def _beats(board: PaperBoard, winners: Sequence[str], losers: Sequence[str]) -> Finding:
+    best = {model: row for model in (*winners, *losers) if (row := board.best_on_validation(model))}
     metrics = board.benchmark.claimed if board.benchmark else (board.main_metric,)
     comparisons = [
-        compare(board, best[winner], best[loser], metric)
+        compare_rows(best[winner], best[loser], metric)
         for winner, loser, metric in product(winners, losers, metrics)
         if winner in best and loser in best
     ]
@@ -101,23 +67,23 @@ def _beats(board: Leaderboard, winners: Sequence[str], losers: Sequence[str]) ->
     return Finding(list(filter(None, comparisons)), lacking, board.budgets_differ(best))
 
 
-def _finer_steps_win(board: Leaderboard) -> Finding:
+def _finer_steps_win(board: PaperBoard) -> Finding:
     series = [board.step_series[model] for model in PROPOSED if model in board.step_series]
-    comparisons = [compare(board, points[min(points)], points[max(points)], "corr") for points in series]
+    comparisons = [compare_rows(points[min(points)], points[max(points)], "corr") for points in series]
     lacking = [model for model in PROPOSED if model not in board.step_series]
     return Finding(list(filter(None, comparisons)), lacking)
 
 
-def _low_ranks_suffice(board: Leaderboard, margin: float) -> Finding:
+def _low_ranks_suffice(board: PaperBoard, margin: float) -> Finding:
     grid, metric = board.rank_grid, board.main_metric
     if not grid:
         return Finding()
     low, high = grid[min(grid, key=sum)], grid[max(grid, key=sum)]
-    comparison = compare(board, low, high, metric, margin * (high.score(metric)[0] or 0))
+    comparison = compare_rows(low, high, metric, margin * (high.score(metric)[0] or 0))
     return Finding([comparison] if comparison else [])
 
 
-def judge(board: Leaderboard, rank_margin: float) -> dict[int, Finding]:
+def judge(board: PaperBoard, rank_margin: float) -> dict[int, Finding]:
     """Claims 1 to 4. `rank_margin` is the share of the high ranks' score that low ranks may lose."""
     return {
         1: _beats(board, PROPOSED, TENSOR_BASELINES),

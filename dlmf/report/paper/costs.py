@@ -7,8 +7,9 @@ from matplotlib.figure import Figure
 from matplotlib.ticker import EngFormatter
 
 from dlmf.report import published
-from dlmf.report.claims import CONTRADICTED, SUPPORTED, growth
+from dlmf.report.comparisons import CONTRADICTED, SUPPORTED
 from dlmf.report.document import Block, Entry, Notice, Plot, Table
+from dlmf.report.paper.claims import growth
 from dlmf.report.published import MODEL_NAMES, PROPOSED
 
 

@@ -8,9 +8,14 @@ from omegaconf import OmegaConf
 from dlmf.cli import report
 from dlmf.errors import DlmfError
 from dlmf.files import write_csv, write_json
-from dlmf.report.claims import OTHER_BASELINES, growth
 from dlmf.report.document import Notice, Table
-from dlmf.report.outline import outline
+from dlmf.report.outline import find
+from dlmf.report.paper.claims import OTHER_BASELINES, growth
+from dlmf.report.paper.outline import paper_outline
+
+
+def outline(folders, reference=None, **settings):
+    return paper_outline(find(folders, reference), reference, **settings)
 
 
 def tables(*folders, **settings):
@@ -84,7 +89,7 @@ def test_a_search_counts_its_own_final_seeds_and_unfinished_work_is_named(plant)
     plant("df", 1.0, folder=".stale")
     table = tables(plant.root)["mosi_scores"]
     assert labels(table) == ["Constant", "LMF"]
-    assert [entry.text for entry in table.entries[1][-2:]] == ["7", "2"]
+    assert "Trials per model: 7. Seeds per model: 2." in table.caption
     assert notices(plant.root) == [f"{unfinished} is unfinished."]
 
 
@@ -181,7 +186,15 @@ def test_sorted_predictions_are_refused_since_they_would_pair_wrongly(plant):
         outline([plant.root])
 
 
-SETTINGS = {"runs": 2024, "title": 1, "reference": None, "rank_margin": 0.1, "robustness": False, "trust": []}
+SETTINGS = {
+    "runs": 2024,
+    "title": 1,
+    "reference": None,
+    "paper": None,
+    "rank_margin": 0.1,
+    "robustness": False,
+    "trust": [],
+}
 
 
 def test_bad_settings_name_their_cause(plant, tmp_path):

@@ -1,0 +1,1 @@
+"""What only the report on the Dual-LMF paper holds: its claims, its figures and its quoted scores."""
