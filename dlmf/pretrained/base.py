@@ -2,14 +2,13 @@
 
 from abc import ABC, abstractmethod
 from collections.abc import Iterator, Sequence
+from contextlib import AbstractContextManager
 from functools import cached_property
 from typing import Any, Generic, TypeVar
 
 import numpy as np
 import torch
-from torch import Tensor
-
-from dlmf.pretrained.hub import ModelFiles
+from torch import Tensor, nn
 
 Input = TypeVar("Input")
 
@@ -23,14 +22,30 @@ def has_fast_bfloat16(device: torch.device) -> bool:
     return hasattr(torch.cpu, "get_capabilities") and bool(torch.cpu.get_capabilities().get("avx512_bf16"))
 
 
+def in_bfloat16(device: torch.device) -> bool:
+    """Whether speech and images are encoded in bfloat16, which more than doubles a CPU's speed.
+
+    Its rounding follows the shape of the batch, so each input is then encoded alone. A GPU keeps float32.
+    """
+    return device.type == "cpu" and has_fast_bfloat16(device)
+
+
+def running(network: nn.Module, device: torch.device) -> AbstractContextManager[Any]:
+    """Put `network` on `device`, and give the context to call it in. Sums and norms stay in float32."""
+    dtype = torch.bfloat16 if in_bfloat16(device) else torch.float32
+    if getattr(network, "prepared_for", None) != (device, dtype):
+        for part in network.to(device).modules():
+            if isinstance(part, nn.Linear | nn.Conv1d | nn.Conv2d):
+                part.to(dtype)
+        vars(network)["prepared_for"] = device, dtype
+    return torch.autocast(device.type, torch.bfloat16, enabled=in_bfloat16(device))
+
+
 class FrozenEncoder(ABC, Generic[Input]):
     """A pretrained model as a function from an input to its features, (steps, width).
 
     The weights are loaded when first needed, so features that are all cached cost no loading.
     """
-
-    def __init__(self, files: ModelFiles) -> None:
-        self.files = files
 
     def __getstate__(self) -> dict[str, Any]:
         """A worker process gets the files' address, and loads them if it needs to."""

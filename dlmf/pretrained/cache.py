@@ -85,7 +85,9 @@ class FeatureCache:
         arrays: dict[str, Any] = {"keys": list(entries)}
         for name in next(iter(entries.values())):
             parts = [entry[name] for entry in entries.values()]
-            arrays |= {name: np.concatenate(parts), f"{name}_ends": np.cumsum([len(part) for part in parts])}
+            # An empty array need not have the others' width.
+            arrays[name] = np.concatenate([part for part in parts if len(part)] or parts[:1])
+            arrays[f"{name}_ends"] = np.cumsum([len(part) for part in parts])
         try:
             with atomic_path(self.folder / f"batch-{uuid.uuid4().hex}.npz") as partial:
                 np.savez(partial, **arrays)

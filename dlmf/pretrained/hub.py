@@ -13,6 +13,7 @@ from torch import nn
 
 from dlmf.errors import DlmfError, require_extra
 
+MODEL_FILES = ["*config.json", "*token*.json", "vocab.*", "merges.txt"]
 WEIGHT_FILES = (["model*.safetensors*"], ["pytorch_model*.bin*"])
 # Weights that a model's files may lack, since no feature depends on them.
 UNUSED_WEIGHTS = re.compile("pooler|masked_spec_embed")

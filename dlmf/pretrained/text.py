@@ -4,6 +4,7 @@ from collections.abc import Sequence
 from functools import cached_property
 from typing import Any, Self
 
+import numpy as np
 import torch
 from torch import Tensor, nn
 
@@ -21,7 +22,7 @@ class PretrainedEncoder(FrozenEncoder[list[int]]):
     """From token ids to the output of the last frozen layer, with a step per token."""
 
     def __init__(self, settings: TextSettings) -> None:
-        super().__init__(ModelFiles(settings.model, "text encoder", "text", TEXT_FILES))
+        self.files = ModelFiles(settings.model, "text encoder", "text", TEXT_FILES)
         self.settings = settings
 
     @property
@@ -83,6 +84,14 @@ class PretrainedEncoder(FrozenEncoder[list[int]]):
         names = self.tokenizer.convert_ids_to_tokens(tokens["input_ids"][0])
         text, spans = as_spoken(transcript), tokens["offset_mapping"][0]
         return [text[start:end].strip() or name for name, (start, end) in zip(names, spans, strict=True)]
+
+    def word_numbers(self, transcript: str) -> np.ndarray:
+        """Which of the words between spaces each token is part of, or -1 for a token that covers none."""
+        if not transcript.strip():
+            return np.zeros(0, int)
+        spans = self._tokenised([transcript], return_offsets_mapping=True)["offset_mapping"][0]
+        text = as_spoken(transcript)
+        return np.array([text.count(" ", 0, end) if end > start else -1 for start, end in spans])
 
     @cached_property
     def token_limit(self) -> int:

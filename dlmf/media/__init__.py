@@ -1,0 +1,1 @@
+"""From recordings to features: decoding, faces, transcripts and the times of words."""
