@@ -3,7 +3,7 @@ PYTHON ?= python3
 BIN := .venv/bin
 ENV := .venv/installed
 
-.PHONY: help bench coupled demo test test-gpu lint
+.PHONY: help bench coupled demo test test-gpu lint pin
 
 help: ## List the targets
 	@awk -F ':.*## ' '/^[a-z0-9 -]+:.*## / {printf "%-12s %s\n", $$1, $$2}' $(MAKEFILE_LIST)
@@ -43,8 +43,9 @@ coupled: $(ENV) ## Rerun the five experiments on coupled decompositions
 test: $(ENV) ## Run the tests
 	$(BIN)/pytest -n auto --dist worksteal
 
-test-gpu: $(ENV) ## Run only the tests that need CUDA
-	$(BIN)/pytest -m cuda
+test-gpu: $(ENV) ## On a GPU, within ten minutes: its tests, then its speed targets; takes MOSI=FILE
+	DLMF_TEST_GPU=1 $(BIN)/pytest -m cuda
+	$(BIN)/python scripts/benchmark_gpu.py $(if $(MOSI),"$(MOSI)")
 
 bench: $(ENV) ## Time every command, model and reader; MOSI=FILE adds the comparisons with stock Lightning
 	$(BIN)/python scripts/benchmark_commands.py
@@ -53,7 +54,12 @@ bench: $(ENV) ## Time every command, model and reader; MOSI=FILE adds the compar
 	$(if $(MOSI),$(BIN)/python scripts/benchmark_training.py "$(MOSI)")
 	$(if $(MOSI),$(BIN)/python scripts/benchmark_sweep.py speed "$(MOSI)" --trials $(or $(TRIALS),2000))
 
-lint: $(ENV) ## Check style and types
+lint: $(ENV) ## Check style, types and the direction of imports
 	$(BIN)/ruff check .
 	$(BIN)/ruff format --check .
 	$(BIN)/mypy
+	$(BIN)/lint-imports --no-cache
+	$(BIN)/python scripts/pin_models.py --check
+
+pin: $(ENV) ## After an edit to a built-in model that changes no result, keep stored runs valid
+	$(BIN)/python scripts/pin_models.py

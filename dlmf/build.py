@@ -1,20 +1,23 @@
-"""Datasets and models from their settings."""
+"""Datasets, models and other objects from their settings."""
 
 import inspect
-import sys
+import re
 from collections.abc import Callable, Collection, Mapping
 from functools import partial
 from importlib import import_module
 from pathlib import Path
-from typing import TYPE_CHECKING, Any, TypeVar
+from traceback import extract_tb
+from typing import TYPE_CHECKING, Any
 
-from dlmf.config.values import to_plain
+from dlmf.config.run import RunSettings
+from dlmf.config.user_files import is_trusted
+from dlmf.config.values import flatten, to_plain
 from dlmf.errors import DlmfError
 
 if TYPE_CHECKING:
     from dlmf.data.dataset import MultimodalDataset
 
-T = TypeVar("T")
+NOT_ARGUMENTS = ("_target_", "name", "search_space")
 
 
 def _call_with_settings(function: Callable[..., Any], owner: str, /, **settings: Any) -> Any:
@@ -23,11 +26,6 @@ def _call_with_settings(function: Callable[..., Any], owner: str, /, **settings:
     except TypeError as error:
         raise DlmfError(f"wrong settings for {owner}: {error}") from None
     return function(**settings)
-
-
-def from_section(kind: Callable[..., T], name: str, section: Mapping[str, Any]) -> T:
-    """Build a settings class from the config's section `name`."""
-    return _call_with_settings(kind, name, **section)
 
 
 def build_dataset(config: Mapping[Any, Any], data: Any = None, **options: Any) -> "MultimodalDataset":
@@ -46,11 +44,10 @@ def build_training_dataset(config: Mapping[Any, Any], data: Any = None) -> "Mult
     if text.pop("name", None) == "none":
         return build_dataset(config["dataset"], data)
 
-    from dlmf.models.tuned_text import limit_kernel_caches
     from dlmf.pretrained.settings import TextSettings
     from dlmf.pretrained.text import PretrainedEncoder
     from dlmf.pretrained.text_features import encode_dataset, load_for_encoder
-    from dlmf.training.settings import choose_device
+    from dlmf.runtime import choose_device, limit_kernel_caches
 
     settings = TextSettings.read(text, "text_encoder")
     if settings.tuned_layers:
@@ -62,14 +59,26 @@ def build_training_dataset(config: Mapping[Any, Any], data: Any = None) -> "Mult
     return encode_dataset(dataset, PretrainedEncoder(settings), cache, device)
 
 
-def _find_class(target: str, trust: Collection[str] | None) -> type:
-    from dlmf.fusion import Fusion
-    from dlmf.models import Model
+class Factory(partial[Any]):
+    """A class with its settings. Calling it builds one, and names the class in any complaint about them."""
 
-    module, _, name = str(target).rpartition(".")
-    if trust is not None and not (
-        module in trust or module in sys.modules or module.startswith("dlmf.models")
-    ):
+    def __call__(self, /, *arguments: Any, **more: Any) -> Any:
+        try:
+            return super().__call__(*arguments, **more)
+        except DlmfError:
+            raise
+        except Exception as error:
+            # What fails deeper inside the user's own code is a bug, and needs its traceback.
+            is_library = self.func.__module__.startswith(("torch", "pytorch_lightning"))
+            if is_library or (isinstance(error, TypeError) and len(extract_tb(error.__traceback__)) == 1):
+                raise DlmfError(f"wrong settings for {self.func.__name__}: {error}") from None
+            raise
+
+
+def _find_class(target: object, base: type, trust: Collection[str] | None) -> type:
+    # Lightning has two packages of the same classes, and they cannot be mixed.
+    module, _, name = re.sub(r"^lightning\.pytorch", "pytorch_lightning", str(target)).rpartition(".")
+    if trust is not None and not is_trusted(target, trust):
         raise DlmfError(
             f"this checkpoint needs the module {module!r}; import it first, or set trust=[{module}]"
         )
@@ -77,23 +86,41 @@ def _find_class(target: str, trust: Collection[str] | None) -> type:
         found = getattr(import_module(module), name)
     except (ImportError, AttributeError, ValueError) as error:
         raise DlmfError(f"cannot find the class {target!r}: {error}") from None
-    if not (isinstance(found, type) and issubclass(found, Model | Fusion)):
-        raise DlmfError(f"{target} is not a subclass of dlmf.models.Model or dlmf.fusion.Fusion")
+    if not (isinstance(found, type) and issubclass(found, base)):
+        raise DlmfError(f"{target} is not a subclass of {base.__name__}")
     return found
 
 
-def model_factory(config: Mapping[str, Any], trust: Collection[str] | None = None) -> Callable[..., Any]:
-    """A function of `dims` and `out_dim` that builds the section's `_target_`, as do sections inside it.
+def factory(section: Mapping[str, Any], base: type, trust: Collection[str] | None = None) -> Factory:
+    """The section's `_target_`, a subclass of `base`, with its settings. A section inside it is a module's.
 
-    Unlike Hydra's `instantiate`, it calls nothing but models and fusions, because checkpoints hold such
-    sections too. For those, `trust` lists the modules that may be imported.
+    Unlike Hydra's `instantiate`, it calls nothing else, because checkpoints and experiment files hold such
+    sections too. For a checkpoint, `trust` lists the modules that may be imported.
     """
-    if "_target_" not in config:
-        raise DlmfError("a model's settings need a _target_, the class to build")
-    settings = {
-        key: model_factory(value, trust) if isinstance(value, Mapping) and "_target_" in value else value
-        for key, value in config.items()
-        if key not in ("_target_", "name", "search_space")
-    }
-    target = _find_class(config["_target_"], trust)
-    return partial(_call_with_settings, target, target.__name__, **settings)
+    from torch import nn
+
+    def built(value: Any) -> Any:
+        if not isinstance(value, Mapping):
+            return value
+        if "_target_" in value:
+            return factory(value, nn.Module, trust)
+        return {key: built(item) for key, item in value.items()}
+
+    if "_target_" not in section:
+        raise DlmfError(f"the settings of a {base.__name__} need a _target_, the class to build")
+    settings = {key: built(value) for key, value in section.items() if key not in NOT_ARGUMENTS}
+    return Factory(_find_class(section["_target_"], base, trust), **settings)
+
+
+def model_factory(section: Mapping[str, Any], trust: Collection[str] | None = None) -> Factory:
+    """A function of `dims` and `out_dim` that builds a `Model`."""
+    from dlmf.models import Model
+
+    return factory(section, Model, trust)
+
+
+def classes_in(settings: RunSettings) -> dict[str, type]:
+    """Every class that the settings name, by that name."""
+    sections = settings.model_dump(include={"model", "optimizer", "scheduler", "callbacks"})
+    targets = sorted({value for key, value in flatten(sections).items() if key.endswith("_target_")})
+    return {target: _find_class(target, object, None) for target in targets}

@@ -25,7 +25,9 @@ def require_extra(extra: str, *packages: str) -> None:
     """Refuse to go on without the packages of an optional extra."""
     for package in packages:
         if find_spec(package) is None:
-            raise DlmfError(f"{package} is not installed; run: pip install 'dlmf[{extra}]'")
+            raise DlmfError(
+                f"{package} is not installed; in dlmf's source folder, run: pip install '.[{extra}]'"
+            )
 
 
 def no_such_setting(name: str, known: Iterable[str]) -> str:

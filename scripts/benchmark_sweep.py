@@ -38,10 +38,15 @@ def start_sweep(dataset: MultimodalDataset, folder: Path, overrides: list[str]) 
     return subprocess.Popen(command, cwd=folder, stdout=subprocess.DEVNULL)
 
 
-def timed_sweep(dataset: MultimodalDataset, folder: Path, overrides: list[str]) -> tuple[Sweep, float]:
+def timed_sweep(
+    dataset: MultimodalDataset, folder: Path, overrides: list[str], timeout: float | None = None
+) -> tuple[Sweep, float]:
     process, started = start_sweep(dataset, folder, overrides), time.perf_counter()
-    if process.wait():
-        sys.exit("the sweep failed")
+    try:
+        if process.wait(timeout):
+            sys.exit("the sweep failed")
+    finally:
+        process.kill()
     return Sweep(folder), time.perf_counter() - started
 
 

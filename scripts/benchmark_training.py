@@ -20,6 +20,7 @@ from stock_lightning import mosi_sized, stock_epoch_seconds
 
 import dlmf
 from dlmf.config.composing import compose
+from dlmf.config.run import RunSettings
 from dlmf.config.values import with_settings
 from dlmf.data.dataset import MultimodalDataset
 from dlmf.fusion import DualLMF
@@ -34,7 +35,7 @@ def our_epoch_seconds(dataset: MultimodalDataset, config: dict[str, Any]) -> flo
     def seconds(epochs: int) -> float:
         with tempfile.TemporaryDirectory() as folder:
             started = time.perf_counter()
-            train_run(with_settings(config, {"trainer.max_epochs": epochs}), dataset, Path(folder))
+            train_run(RunSettings.read(config).changed({"trainer.max_epochs": epochs}), dataset, Path(folder))
             return time.perf_counter() - started
 
     seconds(1)

@@ -21,9 +21,23 @@ from dlmf.data.loading import load_dataset
 WIDTHS = {"audio": 5, "video": 20}
 
 
-def mosi_sized(path: str) -> MultimodalDataset:
+def _generated_text() -> dict[str, Any]:
+    """Sentences of MOSI's lengths, whose label is the mean of a number that each word has."""
+    random, splits = np.random.default_rng(0), {}
+    vectors = random.standard_normal((2722, 300), np.float32)
+    for name, count in {"train": 1284, "valid": 229, "test": 686}.items():
+        real = np.arange(20)[::-1] < random.gamma(2.5, 4.6, (count, 1))
+        text = vectors[random.zipf(1.3, real.shape) % len(vectors)] * real[..., None]
+        splits[name] = {
+            "text": text,
+            "labels": 3 * text[..., 0].sum(1) / real.sum(1) + random.normal(size=count),
+        }
+    return splits
+
+
+def mosi_sized(path: str | None) -> MultimodalDataset:
     """A MOSI file's text and labels, with random audio and video of MOSI's widths at its real steps."""
-    dataset, random = load_dataset("mosi", path, ["text"]), np.random.default_rng(0)
+    dataset, random = load_dataset("mosi", path or _generated_text(), ["text"]), np.random.default_rng(0)
     splits = {}
     for name, split in dataset.splits.items():
         mask = split.masks["text"]

@@ -1,7 +1,7 @@
 import os
-import subprocess
 import sys
 from pathlib import Path
+from types import SimpleNamespace
 
 import h5py
 import numpy as np
@@ -14,7 +14,9 @@ settings.load_profile("seeded")
 # Tests run a process per core.
 torch.set_num_threads(1)
 
-REPOSITORY = Path(__file__).parents[1]
+# Only `make test-gpu` uses a GPU. The other tests fork, which a process cannot do once CUDA has started.
+if "DLMF_TEST_GPU" not in os.environ:
+    os.environ["CUDA_VISIBLE_DEVICES"] = ""
 
 
 def pytest_runtest_setup(item):
@@ -23,16 +25,32 @@ def pytest_runtest_setup(item):
 
 
 @pytest.fixture(scope="session")
-def real_data(tmp_path_factory):
+def real_data():
     """The unpacked public data, which is not part of this repository."""
-    if "DLMF_TEST_DATA" in os.environ:
-        return Path(os.environ["DLMF_TEST_DATA"])
-    unpack = REPOSITORY.parent / "shared/data/unpack.py"
-    if not unpack.exists():
+    if "DLMF_TEST_DATA" not in os.environ:
         pytest.skip("the public data is not at hand; set DLMF_TEST_DATA to its folder")
-    folder = tmp_path_factory.mktemp("real_data")
-    subprocess.run([sys.executable, unpack, folder], check=True)
-    return folder
+    return Path(os.environ["DLMF_TEST_DATA"])
+
+
+@pytest.fixture(params=["stand-in", pytest.param("real", marks=pytest.mark.cuda)])
+def gpu(request, monkeypatch):
+    """Runs the test on the stand-in, and under `make test-gpu` on a real GPU. It counts graphs' `replays`."""
+    from tests.fake_cuda import fake_cuda
+
+    if request.param == "stand-in":
+        # Only a forked worker inherits the stand-in.
+        monkeypatch.setattr("dlmf.training.processes._can_fork", lambda threads: True)
+        with fake_cuda() as device:
+            yield device
+    else:
+        device, replay = SimpleNamespace(replays=0), torch.cuda.CUDAGraph.replay
+
+        def counted(graph):
+            device.replays += 1
+            replay(graph)
+
+        monkeypatch.setattr(torch.cuda.CUDAGraph, "replay", counted)
+        yield device
 
 
 @pytest.fixture

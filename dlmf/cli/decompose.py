@@ -17,6 +17,7 @@ from dlmf.coupled.problems.schema import FitSettings, validated
 from dlmf.errors import DlmfError
 from dlmf.files import write_text
 from dlmf.passwords import without_secrets
+from dlmf.runs.folders import holds_results_of
 
 EXAMPLES = CONFIG_FOLDER / "problem"
 
@@ -53,7 +54,7 @@ def run(config: DictConfig) -> None:
 
 def _require_free(folder: Path, settings: str) -> None:
     """Only a repeat of the same command may write over results."""
-    if any((folder / name).exists() for name in ("metrics.json", "run.json", "sweep.json")):
+    if holds_results_of("decompose", folder):
         saved = folder / "config.yaml"
         if not saved.exists() or saved.read_text(encoding="utf-8") != settings:
             raise DlmfError(f"{folder} holds the results of another command; choose another folder")

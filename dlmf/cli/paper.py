@@ -5,6 +5,7 @@ from omegaconf import DictConfig
 
 from dlmf.cli.launch import run_folder
 from dlmf.cli.report import publish
+from dlmf.config.run import HARDWARE_SETTINGS
 from dlmf.config.values import to_plain
 from dlmf.errors import DlmfError
 from dlmf.paper.plan import Plan
@@ -12,7 +13,6 @@ from dlmf.paper.reproduce import plan_jobs, reproduce
 from dlmf.report.outline import find
 from dlmf.report.paper.outline import paper_outline
 from dlmf.runs.folders import writing_to
-from dlmf.training.settings import HARDWARE_SETTINGS
 
 
 def run(config: DictConfig) -> None:

@@ -15,6 +15,7 @@ from dlmf.data.settings import Name
 from dlmf.errors import DlmfError
 from dlmf.inference.own_splits import Samples
 from dlmf.inference.trained import TrainedModel, load
+from dlmf.runs.folders import holds_results_of
 from dlmf.runs.predictions import write_tables
 
 
@@ -51,15 +52,10 @@ class PredictSettings(CheckpointSettings):
         return model.read(path, self.dataset["name"], self.split, make_splits=self.make_splits, **others)
 
 
-def _table_path() -> Path:
-    if (run_folder() / "run.json").exists():
-        raise DlmfError(f"{run_folder()} holds a training run's own predictions.csv; choose another folder")
-    return run_folder() / "predictions.csv"
-
-
 def run(config: DictConfig) -> None:
     settings = PredictSettings.read(to_plain(config))
-    path, model = _table_path(), settings.open_model()
+    holds_results_of("predict", run_folder())
+    path, model = run_folder() / "predictions.csv", settings.open_model()
     task, samples = model.predictor.task, settings.open_data(model)
     outputs = {name: model.member_outputs(split) for name, split in samples.splits.items()}
     metrics: dict[str, Any] = {}

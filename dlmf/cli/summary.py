@@ -9,7 +9,7 @@ from rich.table import Table
 
 from dlmf.config.values import flatten
 from dlmf.console import results
-from dlmf.runs.folders import Run, summarise
+from dlmf.runs.results import Run, summarise
 from dlmf.tasks import is_percentage
 
 

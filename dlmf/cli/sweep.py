@@ -1,14 +1,18 @@
 """`dlmf sweep`."""
 
+import shlex
+
 from hydra.core.hydra_config import HydraConfig
 from omegaconf import DictConfig
 
 from dlmf.build import build_training_dataset
 from dlmf.cli.launch import run_folder
 from dlmf.cli.summary import print_metrics
+from dlmf.config.composing import given_settings
+from dlmf.config.user_files import modules_to_trust
 from dlmf.config.values import to_plain
 from dlmf.console import results
-from dlmf.search import run_sweep
+from dlmf.search.settings import read_sweep
 
 
 def run(config: DictConfig) -> None:
@@ -16,14 +20,12 @@ def run(config: DictConfig) -> None:
     is_named = any(
         override.startswith(("hydra.run.dir", "hydra.sweep.subdir")) for override in overrides.hydra
     )
-    given = [override.lstrip("+").partition("=")[0] for override in overrides.task]
-    sweep = run_sweep(
-        to_plain(config),
-        build_training_dataset(config),
-        folder=run_folder() if is_named else None,
-        parent=run_folder(),
-        fixed=[name for name in given if "." in name],
-    )
+    base, search = read_sweep(to_plain(config), given_settings(overrides.task))
+    dataset = build_training_dataset(config)
+    # Lightning takes seconds to import, which bad input should not wait for.
+    from dlmf.search.sweep import run_sweep
+
+    sweep = run_sweep(base, search, dataset, run_folder() if is_named else None, parent=run_folder())
     best, metrics = sweep.record["best"], sweep.metrics
     results.print(f"Best of {sweep.record['trials']} trials: number {best['number']}, {best['value']:.4f}")
     for name, value in best["parameters"].items():
@@ -38,4 +40,6 @@ def run(config: DictConfig) -> None:
         },
         {"valid": metrics["valid_sd"], "test": metrics["test_sd"]},
     )
-    results.print(f"To train it: dlmf train experiment={sweep.folder / 'best.yaml'}", soft_wrap=True)
+    command = ["dlmf", "train", f"experiment={sweep.folder / 'best.yaml'}"]
+    command += [f"trust=[{','.join(own)}]"] if (own := modules_to_trust(base.plain())) else []
+    results.print(f"To train it: {shlex.join(command)}", soft_wrap=True)

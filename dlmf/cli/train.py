@@ -7,12 +7,16 @@ from omegaconf import DictConfig
 from dlmf.build import build_training_dataset
 from dlmf.cli.launch import run_folder
 from dlmf.cli.summary import print_comparison, print_run
+from dlmf.config.run import RunSettings
 from dlmf.config.values import to_plain
-from dlmf.training.run import train_run
 
 
 def run(config: DictConfig) -> None:
-    print_run(train_run(to_plain(config), build_training_dataset(config), run_folder()))
+    settings, dataset = RunSettings.read(to_plain(config)), build_training_dataset(config)
+    # Lightning takes seconds to import, which bad input should not wait for.
+    from dlmf.training.run import train_run
+
+    print_run(train_run(settings, dataset, run_folder()))
 
 
 def after_multirun(folder: Path) -> None:

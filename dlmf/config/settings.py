@@ -9,8 +9,9 @@ from dlmf.errors import DlmfError, no_such_setting
 
 Count = Annotated[int, Field(ge=1)]
 Index = Annotated[int, Field(ge=0)]
-Amount = Annotated[float, Field(ge=0)]
-Chance = Annotated[float, Field(ge=0, lt=1)]
+# A whole number stays whole, because stored runs are known by their settings as they were typed.
+Amount = Annotated[float | int, Field(ge=0)]
+Chance = Annotated[float | int, Field(ge=0, lt=1)]
 
 
 class Settings(BaseModel):

@@ -32,6 +32,23 @@ class Inputs(NamedTuple):
     masks: dict[str, Tensor]
 
 
+class Batch(NamedTuple):
+    """Training samples. A model batched by group gets (groups, samples) in place of (batch).
+
+    Attributes:
+        features, masks: per modality, standardised (batch, steps, dim) and (batch, steps).
+        targets: (batch, targets), the labels as `Task.loss` takes them. NaN is a missing one.
+        rows: (batch), each sample's number in the training split. Filler has the number after the last.
+        epoch: a single number, counted from 0. It is a tensor, so that a captured graph sees it change.
+    """
+
+    features: dict[str, Tensor]
+    masks: dict[str, Tensor]
+    targets: Tensor
+    rows: Tensor
+    epoch: Tensor
+
+
 def unit_table(split: Split, layout: Layout) -> np.ndarray:
     """The rows of each unit of batching: (samples,), or (groups, largest group) with `FILLER` at the end."""
     if not layout.by_group:
@@ -129,17 +146,20 @@ class TrainingSet:
             order = order.pin_memory().to(self.table.device, non_blocking=True)
         return order.split(batch_size)
 
-    def whole(self) -> tuple[Inputs, Tensor]:
-        """Every unit, in the split's order."""
-        if self.by_group:
-            return self.take(torch.arange(len(self), device=self.table.device))
-        return self.inputs, self.targets
+    def units_for(self, samples: int) -> int:
+        """How many units hold about this many samples, so that every model gets as many updates."""
+        return -(-samples * len(self) // (len(self.targets) - self.by_group))
 
-    def take(self, units: Tensor) -> tuple[Inputs, Tensor]:
+    def whole(self) -> Batch:
+        """Every unit, in the split's order."""
+        units, epoch = torch.arange(len(self), device=self.table.device), self.table.new_zeros(())
+        return self.take(units, epoch) if self.by_group else Batch(*self.inputs, self.targets, units, epoch)
+
+    def take(self, units: Tensor, epoch: Tensor) -> Batch:
         rows = self.table.index_select(0, units) if self.by_group else units
 
         def select(values: Tensor) -> Tensor:
             return values.index_select(0, rows.flatten()).unflatten(0, rows.shape)
 
         features, masks = ({name: select(values) for name, values in part.items()} for part in self.inputs)
-        return Inputs(features, masks), select(self.targets)
+        return Batch(features, masks, select(self.targets), rows, epoch)

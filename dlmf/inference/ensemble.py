@@ -7,11 +7,10 @@ from typing import Any
 from dlmf.data.dataset import MultimodalDataset
 from dlmf.data.membership import record_splits
 from dlmf.errors import DlmfError
-from dlmf.runs.folders import Run
 from dlmf.runs.predictions import write_predictions
 from dlmf.runs.predictor import Predictor
-from dlmf.training.learner import reproducible_torch
-from dlmf.training.run import EVALUATED_SPLITS
+from dlmf.runs.results import EVALUATED_SPLITS, Run
+from dlmf.runtime import reproducible_torch
 
 
 def _shared_parts(predictor: Predictor) -> dict[str, Any]:

@@ -12,8 +12,6 @@ from dlmf.data.dataset import Split
 from dlmf.data.naming import some
 from dlmf.errors import DlmfError, require_positive_integers
 from dlmf.inference.explanation import Explanation, ModalityExplanation
-from dlmf.models import FusionNetwork
-from dlmf.models.tuned_text import TunedTextModel
 from dlmf.pretrained.settings import TEXT
 from dlmf.runs.predictor import Predictor
 
@@ -60,16 +58,9 @@ def _attention(predictor: Predictor, context: Split, row: int) -> dict[str, np.n
     )
     weights = []
     for member in predictor.members:
-        inputs = features
-        if isinstance(member, TunedTextModel):
-            inputs = member.encode_text(features, masks)
-            member = member.model
-        if not isinstance(member, FusionNetwork):
+        if (found := member.step_attention(features, masks)) is None:
             return {}
-        found = member.fusion.attention(*member.fusion.prepare(member.encode(inputs, masks), masks))
-        if found is None:
-            return {}
-        weights.append(dict(zip(member.fusion.dims, found, strict=True)))
+        weights.append(dict(zip(masks, found, strict=True)))
     return {
         name: torch.stack([member[name][mask] for member in weights]).mean(0).cpu().numpy()
         for name, mask in masks.items()

@@ -14,10 +14,9 @@ from dlmf.data.dataset import MultimodalDataset, Split
 from dlmf.data.standardise import FeatureScaler
 from dlmf.errors import DlmfError
 from dlmf.files import write_csv
-from dlmf.runs.folders import Run
 from dlmf.runs.predictor import Predictor
-from dlmf.training.learner import reproducible_torch
-from dlmf.training.settings import choose_device
+from dlmf.runs.results import Run
+from dlmf.runtime import choose_device, reproducible_torch
 
 COLUMNS = ("perturbation", "level", "metric", "value")
 # The chance that each step is dropped.

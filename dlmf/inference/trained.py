@@ -23,8 +23,7 @@ from dlmf.pretrained.text import PretrainedEncoder
 from dlmf.pretrained.text_features import token_features, transcripts_of, with_text
 from dlmf.runs.predictions import prediction_columns
 from dlmf.runs.predictor import Predictor
-from dlmf.training.learner import reproducible_torch
-from dlmf.training.settings import choose_device
+from dlmf.runtime import choose_device, reproducible_torch
 
 if TYPE_CHECKING:
     import pandas as pd

@@ -6,6 +6,9 @@ from typing import Any, Literal, NamedTuple
 
 from torch import Tensor, nn
 
+from dlmf.data.batches import Batch
+from dlmf.tasks import Task
+
 
 class Output(NamedTuple):
     """A prediction of shape (batch, out_dim), and any scalar to add to the training loss."""
@@ -37,6 +40,33 @@ class Model(nn.Module, ABC):
     @abstractmethod
     def forward(self, features: Mapping[str, Tensor], masks: Mapping[str, Tensor]) -> Output:
         """Predict from (batch, steps, dim) features and (batch, steps) masks per modality."""
+
+    def losses(self, batch: Batch, task: Task) -> dict[str, Tensor]:
+        """A training step's losses by name, already weighted. Their sum is minimised, and each is logged.
+
+        "task" is the loss of the prediction itself, which is logged as `train_loss`. A second head adds its
+        own like this:
+
+            def losses(self, batch, task):
+                joint, audio = self.both_heads(batch.features, batch.masks)
+                return {"task": task.loss(joint, batch.targets), "audio": task.loss(audio, batch.targets) / 3}
+        """
+        prediction, auxiliary_loss = self(batch.features, batch.masks)
+        losses = {"task": task.loss(prediction, batch.targets)}
+        return losses if auxiliary_loss is None else losses | {"auxiliary": auxiliary_loss}
+
+    def prepare(self, targets: Tensor, task: Task) -> None:
+        """Called once before training, with the (samples, targets) that `Batch.rows` indexes.
+
+        Register here, with `persistent=False`, any buffer that only training needs, and let `losses` change
+        it in place. An interrupted run keeps such buffers, and best.ckpt leaves them out.
+        """
+
+    def step_attention(
+        self, features: Mapping[str, Tensor], masks: Mapping[str, Tensor]
+    ) -> list[Tensor] | None:
+        """For `dlmf explain`: each modality's step weights, (batch, steps), summing to one, or None."""
+        return None
 
     def parameter_groups(self) -> list[dict[str, Any]]:
         """The optimizer's groups. One without `lr` or `weight_decay` of its own takes the trainer's."""

@@ -1,9 +1,11 @@
 """The paper's network: an encoder per modality, then a fusion."""
 
 from collections.abc import Callable, Mapping
+from typing import Any
 
 from torch import Tensor, nn
 
+from dlmf.data.batches import Inputs
 from dlmf.fusion import Fusion
 from dlmf.models.base import Model, Output
 from dlmf.modules.encoders import make_encoder
@@ -15,7 +17,8 @@ class FusionNetwork(Model):
 
     Args:
         fusion: makes the fusion, given the encoders' widths as `dims`, and `out_dim`.
-        encoder, hidden, dropout: each one value, or one per modality.
+        encoder: a name in `ENCODERS`, or a function that makes any module; see `ForeignEncoder`.
+        hidden, dropout: the encoder's. These and `encoder` are each one value, or one per modality.
     """
 
     def __init__(
@@ -23,22 +26,36 @@ class FusionNetwork(Model):
         dims: Mapping[str, int],
         out_dim: int,
         fusion: Callable[..., Fusion],
-        encoder: str | Mapping[str, str],
+        encoder: Any,
         hidden: int | Mapping[str, int],
         dropout: float | Mapping[str, float],
     ) -> None:
         super().__init__()
-        widths = {name: for_modality(hidden, name) for name in dims}
-        # A list, since a ModuleDict would refuse modalities with names such as "eeg.alpha" or "keys".
-        self.encoders = nn.ModuleList(
-            make_encoder(for_modality(encoder, name), dim, widths[name], for_modality(dropout, name))
+        made = {
+            name: make_encoder(
+                for_modality(encoder, name), dim, for_modality(hidden, name), for_modality(dropout, name)
+            )
             for name, dim in dims.items()
-        )
-        self.fusion = fusion(dims=widths, out_dim=out_dim)
+        }
+        # A list, since a ModuleDict would refuse modalities with names such as "eeg.alpha" or "keys".
+        self.encoders = nn.ModuleList(module for module, _ in made.values())
+        self.fusion = fusion(dims={name: width for name, (_, width) in made.items()}, out_dim=out_dim)
 
-    def encode(self, features: Mapping[str, Tensor], masks: Mapping[str, Tensor]) -> dict[str, Tensor]:
-        encoders = zip(self.fusion.dims, self.encoders, strict=True)
-        return {name: encoder(features[name], masks[name]) for name, encoder in encoders}
+    def encode(self, features: Mapping[str, Tensor], masks: Mapping[str, Tensor]) -> Inputs:
+        encoded = Inputs({}, {})
+        for name, encoder in zip(self.fusion.dims, self.encoders, strict=True):
+            result = encoder(features[name], masks[name])
+            steps, mask = result if isinstance(result, tuple) else (result, masks[name])
+            encoded.features[name], encoded.masks[name] = steps, mask
+        return encoded
 
     def forward(self, features: Mapping[str, Tensor], masks: Mapping[str, Tensor]) -> Output:
-        return Output(self.fusion(self.encode(features, masks), masks).mean(1))
+        return Output(self.fusion(*self.encode(features, masks)).mean(1))
+
+    def step_attention(
+        self, features: Mapping[str, Tensor], masks: Mapping[str, Tensor]
+    ) -> list[Tensor] | None:
+        encoded = self.encode(features, masks)
+        if any(mask.shape != masks[name].shape for name, mask in encoded.masks.items()):
+            return None
+        return self.fusion.attention(*self.fusion.prepare(*encoded))

@@ -1,12 +1,12 @@
 """Fine-tuning: an encoder's upper layers, trained with the model on the cached output of its lower ones."""
 
-import os
 from collections.abc import Mapping
 from typing import Any, Self
 
 import torch
 from torch import Tensor, nn
 
+from dlmf.data.batches import Batch
 from dlmf.data.dataset import MultimodalDataset
 from dlmf.errors import DlmfError, require_extra
 from dlmf.fusion.steps import zero_padding
@@ -18,20 +18,11 @@ from dlmf.pretrained.hub import layer_stack
 from dlmf.pretrained.settings import TEXT
 from dlmf.pretrained.text import PretrainedEncoder
 from dlmf.pretrained.text_features import EncodedDataset
+from dlmf.tasks import Task
 
 DROPOUT = 0.1
 # The layers of these need nothing but the tokens and a mask, so samples can share a row.
 FAMILIES = ("bert", "camembert", "data2vec-text", "distilbert", "electra", "ernie", "roberta", "xlm-roberta")
-
-
-def limit_kernel_caches() -> None:
-    """Call before torch computes anything, since it reads these once.
-
-    On the CPU, torch keeps kernels and buffers for its last 1,024 shapes. Shared rows give almost every batch
-    a new shape, so fine-tuning would grow by gigabytes. An LSTM is faster with the large caches.
-    """
-    os.environ.setdefault("ONEDNN_PRIMITIVE_CACHE_CAPACITY", "64")
-    os.environ.setdefault("LRU_CACHE_CAPACITY", "64")
 
 
 def _require_family(family: str) -> None:
@@ -149,6 +140,17 @@ class TunedTextModel(Model):
 
     def forward(self, features: Mapping[str, Tensor], masks: Mapping[str, Tensor]) -> Output:
         return self.model(self.encode_text(features, masks), masks)
+
+    def losses(self, batch: Batch, task: Task) -> dict[str, Tensor]:
+        return self.model.losses(batch._replace(features=self.encode_text(batch.features, batch.masks)), task)
+
+    def prepare(self, targets: Tensor, task: Task) -> None:
+        self.model.prepare(targets, task)
+
+    def step_attention(
+        self, features: Mapping[str, Tensor], masks: Mapping[str, Tensor]
+    ) -> list[Tensor] | None:
+        return self.model.step_attention(self.encode_text(features, masks), masks)
 
 
 def is_fine_tuned(dataset: MultimodalDataset) -> bool:

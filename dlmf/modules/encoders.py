@@ -1,10 +1,16 @@
-"""Encoders keep every step: (batch, steps, dim) and its mask give (batch, steps, hidden)."""
+"""Encoders: (batch, steps, dim) and its mask give (batch, steps, hidden).
+
+One that changes the steps, as by pooling them, returns its own mask too.
+"""
+
+from collections.abc import Callable
 
 import torch
 from torch import Tensor, nn
 
 from dlmf.errors import DlmfError, require_positive_integers
 from dlmf.modules.dropout import Dropout
+from dlmf.modules.foreign import ForeignEncoder
 from dlmf.modules.lstm import MaskedLSTM
 
 # From this width, a text encoder's for one, a CPU saves time by keeping the padding out of the first layer.
@@ -40,8 +46,14 @@ class FeedForwardEncoder(nn.Module):
 ENCODERS = {"lstm": LSTMEncoder, "feed_forward": FeedForwardEncoder}
 
 
-def make_encoder(kind: str, dim: int, hidden: int, dropout: float) -> nn.Module:
-    if kind not in ENCODERS:
-        raise DlmfError(f"no encoder {kind!r}; choose from {', '.join(ENCODERS)}")
+def make_encoder(
+    kind: str | Callable[..., nn.Module], dim: int, hidden: int, dropout: float
+) -> tuple[nn.Module, int]:
+    """One of `ENCODERS` by name, or any module from a function that makes it, and the width that it gives."""
     require_positive_integers(hidden=hidden)
-    return ENCODERS[kind](dim, hidden, dropout)
+    if callable(kind):
+        encoder = ForeignEncoder(kind, dim, hidden, dropout)
+        return encoder, encoder.width
+    if not isinstance(kind, str) or kind not in ENCODERS:
+        raise DlmfError(f"no encoder {kind!r}; choose from {', '.join(ENCODERS)}, or give a _target_")
+    return ENCODERS[kind](dim, hidden, dropout), hidden

@@ -16,9 +16,11 @@ T = TypeVar("T")
 
 def for_modality(setting: T | Mapping[str, T], modality: str) -> T:
     """A setting is one value for all, or a value per modality with `other` for those it does not name."""
-    if isinstance(setting, Mapping):
-        return setting[modality if modality in setting else "other"]
-    return setting
+    if not isinstance(setting, Mapping):
+        return setting
+    if modality not in setting and "other" not in setting:
+        raise DlmfError(f"a setting for {', '.join(setting)} needs a value for {modality}, or for `other`")
+    return setting[modality if modality in setting else "other"]
 
 
 def hidden_sizes(hidden: int | Mapping[str, int], names: Iterable[str]) -> list[int]:

@@ -1,19 +1,17 @@
 """A cell is one piece of work with a folder of its own, which is kept for as long as it is current."""
 
-import hashlib
-import json
 import logging
 from dataclasses import dataclass
-from importlib import metadata
 from pathlib import Path
 from typing import Any
 
 from dlmf.files import write_json
-from dlmf.runs.folders import RUN_FOLDER_VERSION, read_record
+from dlmf.runs.identity import digest
+from dlmf.runs.results import read_record
 
 log = logging.getLogger(__name__)
 
-MARKER = "cell.json"
+MARKER, MARKER_VERSION = "cell.json", 1
 # Reports skip hidden folders.
 STALE = ".stale"
 
@@ -41,9 +39,9 @@ class Cell:
 
     @property
     def _marker(self) -> dict[str, Any]:
-        content = json.dumps([self.identity, metadata.version("dlmf")], sort_keys=True)
-        key = hashlib.sha256(content.encode()).hexdigest()[:12]
-        return {"version": RUN_FOLDER_VERSION, "key": key, "trials": self.trials, "seeds": self.seeds}
+        # The first release put its own number in the key, and cells that it finished still count.
+        key = digest([self.identity, "0.1.0"], 12)
+        return {"version": MARKER_VERSION, "key": key, "trials": self.trials, "seeds": self.seeds}
 
     def _stored_marker(self) -> dict[str, Any] | None:
         return read_record(self.folder / MARKER) if (self.folder / MARKER).exists() else None

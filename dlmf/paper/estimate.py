@@ -8,93 +8,98 @@ from typing import Any
 import numpy as np
 from optuna.distributions import CategoricalDistribution
 
-from dlmf.config.values import with_settings
+from dlmf.config.run import RunSettings
 from dlmf.errors import DlmfError
-from dlmf.paper.plan import Job, Plan
+from dlmf.lightning.data import TrainingData
+from dlmf.paper.plan import Experiment, Plan
+from dlmf.runtime import choose_device, reproducible_torch
 from dlmf.search.hardware import plan_workers
 from dlmf.search.space import search_space
 from dlmf.training.lanes import make_lane
-from dlmf.training.learner import reproducible_torch
-from dlmf.training.settings import TrainerSettings, choose_device
-from dlmf.training.workshop import Workshop
+from dlmf.training.loop import GradientLoop, open_loop
 
 # Typical of MOSI and POM: the epochs before the best one, and those of a trial where most are pruned.
 EPOCHS_TO_BEST, EPOCHS_PER_PRUNED_TRIAL = 20, 11
 SECONDS_PER_RUN_FOLDER = 0.5
 SAMPLED_SETTINGS, TIMED_STEPS = 4, 2
+# On a GPU, the first step warms up and the second is captured.
+UNTIMED_STEPS = {"cpu": 1, "cuda": 2}
 
 
-def _time_epoch(config: dict[str, Any], workshop: Workshop) -> tuple[float, int]:
+def _time_epoch(settings: RunSettings, data: TrainingData) -> tuple[float, int]:
     """The seconds of one epoch, and the most epochs that this model may take."""
-    learner = workshop.learner(config, make_lane(choose_device(config["trainer"]["device"])))
-    batches = learner.start_epoch()
-    is_direct = learner.optimizer is None
-    timed = batches if is_direct else [batches[0]] * TIMED_STEPS
-    if not is_direct:
-        learner.step(batches[0])
-        learner.lane.wait()
-    started = time.perf_counter()
-    learner.step(*timed)
-    learner.lane.wait()
-    seconds = (time.perf_counter() - started) / len(timed) * len(learner.train_set) / len(batches[0])
-    learner.close()
-    return seconds, 1 if is_direct else config["trainer"]["max_epochs"]
+    lane = make_lane(choose_device(settings.trainer.device))
+    with open_loop(settings, data, lane) as loop:
+        started = time.perf_counter()
+        if not isinstance(loop, GradientLoop):
+            list(loop.epoch())
+            return time.perf_counter() - started, 1
+        with lane.active():
+            batches = loop.samples.shuffled_batches(loop.batch_size, seed=0)
+            for count in (UNTIMED_STEPS[lane.device.type], TIMED_STEPS):
+                started = time.perf_counter()
+                for _ in range(count):
+                    loop.step(batches[0])
+                lane.wait()
+        return (time.perf_counter() - started) / TIMED_STEPS * len(batches), settings.trainer.max_epochs
 
 
-def _likely_settings(job: Job, plan: Plan) -> list[dict[str, Any]]:
+def _likely_settings(job: Experiment) -> list[RunSettings]:
     """A few points of a search's space, with each list of choices walked from end to end."""
-    if not job.is_search:
-        return [job.config]
+    if not job.search:
+        return [job.settings]
     random = np.random.default_rng(0)
     points: list[dict[str, Any]] = [{} for _ in range(SAMPLED_SETTINGS)]
-    for name, values in search_space(job.config, job.dataset.dims, plan.fixed).items():
+    for name, values in search_space(
+        job.settings, job.search.space, job.dataset.dims, job.search.fixed
+    ).items():
         if isinstance(values, CategoricalDistribution):
             places = np.linspace(0, len(values.choices) - 1, SAMPLED_SETTINGS).round().astype(int)
             for point, place in zip(points, random.permutation(places), strict=True):
                 point[name] = values.choices[place]
-    return [with_settings(job.config, point) for point in points]
+    return [job.settings.changed(point) for point in points]
 
 
-def _job_seconds(job: Job, configs: list[dict[str, Any]], workshop: Workshop) -> float:
+def _job_seconds(job: Experiment, likely: list[RunSettings], data: TrainingData) -> float:
     timings = []
-    for config in configs:
-        timings.append(_time_epoch(config, workshop))
+    for settings in likely:
+        timings.append(_time_epoch(settings, data))
         # A direct fit is timed whole, which is too slow to repeat.
         if timings[0][1] == 1:
             break
     epoch = statistics.fmean(seconds for seconds, _ in timings)
-    epochs = min(timings[0][1], EPOCHS_TO_BEST + job.config["trainer"]["patience"])
+    epochs = min(timings[0][1], EPOCHS_TO_BEST + job.settings.trainer.patience)
     run = epoch * epochs + SECONDS_PER_RUN_FOLDER
-    if not job.is_search:
+    if not job.search:
         return run
-    trial = epoch * (min(epochs, EPOCHS_PER_PRUNED_TRIAL) if job.config["search"]["prune"] else epochs)
+    trial = epoch * (min(epochs, EPOCHS_PER_PRUNED_TRIAL) if job.search.prune else epochs)
     return job.cell.trials_left * trial + job.cell.seeds * run
 
 
-def estimate_seconds(jobs: Sequence[Job], plan: Plan) -> tuple[float, dict[str, str]]:
+def estimate_seconds(jobs: Sequence[Experiment], plan: Plan) -> tuple[float, dict[str, str]]:
     """The seconds that the jobs take and, by cell, the reason why a model cannot run on its data.
 
     Runs of one model on one dataset count alike.
     """
     if not jobs:
         return 0, {}
-    settings = TrainerSettings.from_config(plan.shared["trainer"])
-    workshops = {job.config["dataset"]["name"]: Workshop(job.dataset) for job in jobs}
+    trainer, prepared = jobs[0].settings.trainer, dict[str, TrainingData]()
     seconds: dict[tuple[str, str, bool], float] = {}
     total, refusals = 0.0, {}
-    with reproducible_torch(settings.threads):
+    with reproducible_torch(trainer.threads):
         for job in jobs:
-            dataset = job.config["dataset"]["name"]
             # A fault of the data or of the search space is no model's refusal, and stops everything.
-            workshops[dataset].training_data(job.config, choose_device(settings.device))
-            if (key := (dataset, job.config["model"]["name"], job.is_search)) not in seconds:
-                configs = _likely_settings(job, plan)
+            if (dataset := job.settings.dataset["name"]) not in prepared:
+                prepared[dataset] = TrainingData.fit(job.dataset, job.settings)
+            if (key := (dataset, job.settings.model["name"], not job.search)) not in seconds:
+                likely = _likely_settings(job)
                 try:
-                    seconds[key] = _job_seconds(job, configs, workshops[dataset])
+                    seconds[key] = _job_seconds(job, likely, prepared[dataset])
                 except DlmfError as error:
                     refusals[job.cell.name] = str(error)
             total += seconds.get(key, 0)
-    return total / len(plan_workers(settings, jobs[0].dataset, plan.search["concurrency"])), refusals
+    workers = plan_workers(trainer, jobs[0].dataset, plan.search["concurrency"])
+    return total / sum(lanes for _, lanes in workers), refusals
 
 
 def describe_duration(seconds: float) -> str:

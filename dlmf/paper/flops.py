@@ -7,7 +7,8 @@ import torch
 from torch import Tensor
 from torch.utils._python_dispatch import TorchDispatchMode
 
-from dlmf.build import model_factory
+from dlmf.build import factory
+from dlmf.fusion import Fusion
 from dlmf.paper.plan import FUSIONS, paper_sized
 
 STEPS, WIDTH = 20, 32
@@ -57,6 +58,6 @@ def count_flops(make_fusion: Callable[..., torch.nn.Module], modalities: int) ->
 
 def measure_flops() -> dict[str, Any]:
     """The content of flops.json."""
-    factories = {model: model_factory(paper_sized(model)["model"]["fusion"]) for model in FUSIONS}
+    factories = {model: factory(paper_sized(model)["model"]["fusion"], Fusion) for model in FUSIONS}
     flops = {model: [count_flops(make, count) for count in MODALITIES] for model, make in factories.items()}
     return {"method": METHOD, "modalities": list(MODALITIES), "flops": flops}

@@ -6,15 +6,15 @@ from itertools import product
 from pathlib import Path
 from typing import Any
 
-from dlmf.build import from_section
 from dlmf.config.composing import compose
+from dlmf.config.run import RunSettings
 from dlmf.config.values import with_settings
 from dlmf.data.dataset import MultimodalDataset
 from dlmf.errors import DlmfError, require_positive_integers
 from dlmf.paper.cells import Cell
 from dlmf.report.published import PROPOSED
+from dlmf.runs.identity import run_identity
 from dlmf.search.settings import SearchSettings
-from dlmf.training.run import run_identity
 
 FUSIONS = ("tfn", "lmf", "ft_lmf", "dual_lmf")
 # Tables 3 and 4 need no data.
@@ -48,7 +48,7 @@ class Plan:
 
     def __post_init__(self) -> None:
         require_positive_integers(trials=self.search["trials"], seeds=self.search["final_seeds"])
-        from_section(SearchSettings, "search", self.search)
+        SearchSettings.read(self.search, "search")
         for name in ("targets", "models", "step_sizes", "ranks"):
             if not isinstance(getattr(self, name), list | tuple) or not getattr(self, name):
                 raise DlmfError(f"{name} must be a list in brackets, not {getattr(self, name)!r}")
@@ -59,16 +59,13 @@ class Plan:
 
 
 @dataclass(frozen=True)
-class Job:
-    """A search, if its config has a `search` section, or else one training run."""
+class Experiment:
+    """A search, or else one training run."""
 
     cell: Cell
-    config: dict[str, Any]
+    settings: RunSettings
     dataset: MultimodalDataset
-
-    @property
-    def is_search(self) -> bool:
-        return "search" in self.config
+    search: SearchSettings | None = None
 
 
 def paper_sized(model: str) -> dict[str, Any]:
@@ -76,20 +73,15 @@ def paper_sized(model: str) -> dict[str, Any]:
     return compose("train", [f"model={model}", "experiment=paper_sizes"])
 
 
-def _searches(plan: Plan, section: dict[str, Any], dataset: MultimodalDataset) -> Iterator[Job]:
-    settings = from_section(SearchSettings, "search", plan.search)
-    search = settings.decisive() | {"space": settings.space, "fixed": sorted(plan.fixed)}
+def _searches(plan: Plan, section: dict[str, Any], dataset: MultimodalDataset) -> Iterator[Experiment]:
+    search = SearchSettings.read(plan.search | {"fixed": list(plan.fixed)}, "search")
+    decided = search.decisive() | {"space": search.space, "fixed": sorted(plan.fixed)}
     for model in plan.models:
-        config = (
-            compose("sweep", [f"model={model}"]) | plan.shared | {"dataset": section, "search": plan.search}
-        )
-        identity = run_identity(config, dataset.fingerprint) | {"search": search}
-        name = f"{section['name']}/{config['model']['name']}"
-        yield Job(
-            Cell(plan.root, name, identity, trials=settings.trials, seeds=settings.final_seeds),
-            config,
-            dataset,
-        )
+        base = RunSettings.read(compose("train", [f"model={model}"]) | plan.shared | {"dataset": section})
+        identity = run_identity(base, dataset.fingerprint) | {"search": decided}
+        name = f"{section['name']}/{base.model['name']}"
+        cell = Cell(plan.root, name, identity, trials=search.trials, seeds=search.final_seeds)
+        yield Experiment(cell, base, dataset, search)
 
 
 def _figure_settings(plan: Plan, target: str) -> Iterator[tuple[str, dict[str, int]]]:
@@ -103,19 +95,21 @@ def _figure_settings(plan: Plan, target: str) -> Iterator[tuple[str, dict[str, i
 
 def _figure_runs(
     plan: Plan, target: str, section: dict[str, Any], dataset: MultimodalDataset
-) -> Iterator[Job]:
+) -> Iterator[Experiment]:
     """These start from fixed settings, because settings tuned at one step size or rank would favour it."""
     bases = {model: paper_sized(model) | plan.shared | {"dataset": section} for model in PROPOSED}
     seeds = range(1, plan.search["final_seeds"] + 1)
     for (model, settings), seed in product(_figure_settings(plan, target), seeds):
-        config = with_settings(bases[model], settings | {"seed": seed})
-        fusion = config["model"]["fusion"]
+        run = RunSettings.read(with_settings(bases[model], settings | {"seed": seed}))
+        fusion = run.model["fusion"]
         ranks = "x".join(str(fusion[name]) for name in ("rank", "temporal_rank") if name in fusion)
         name = f"{section['name']}/figures/{model}_step{fusion['step_size']}_rank{ranks}/seed{seed}"
-        yield Job(Cell(plan.root, name, run_identity(config, dataset.fingerprint)), config, dataset)
+        yield Experiment(Cell(plan.root, name, run_identity(run, dataset.fingerprint)), run, dataset)
 
 
-def jobs_for(plan: Plan, target: str, section: dict[str, Any], dataset: MultimodalDataset) -> Iterator[Job]:
+def jobs_for(
+    plan: Plan, target: str, section: dict[str, Any], dataset: MultimodalDataset
+) -> Iterator[Experiment]:
     """One target's jobs on one dataset, whose settings are `section`."""
     if target.startswith("table"):
         return _searches(plan, section, dataset)

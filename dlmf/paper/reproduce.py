@@ -2,29 +2,31 @@
 
 import logging
 from collections.abc import Callable, Iterator, Sequence
-from importlib import import_module
 from itertools import groupby
 from pathlib import Path
 from typing import Any
 
 import torch
 
+from dlmf.config.run import RunSettings
 from dlmf.errors import DlmfError
 from dlmf.files import write_json
 from dlmf.paper import flops, resources
 from dlmf.paper.cells import Cell
 from dlmf.paper.estimate import describe_duration, estimate_seconds
-from dlmf.paper.plan import FUSIONS, Job, Plan, jobs_for, paper_sized
+from dlmf.paper.plan import FUSIONS, Experiment, Plan, jobs_for, paper_sized
 from dlmf.paper.sources import load, locate_data
-from dlmf.runs.folders import RUN_FOLDER_VERSION
-from dlmf.search import run_sweep, train_many
+from dlmf.runs.identity import run_identity
+from dlmf.runs.results import RUN_FOLDER_VERSION
+from dlmf.search.runs import train_many
+from dlmf.search.sweep import run_sweep
 
 log = logging.getLogger(__name__)
 
 SECONDS_PER_COST_TABLE = 10
 
 
-def plan_jobs(plan: Plan, data: Any, dataset_settings: dict[str, Any]) -> list[Job]:
+def plan_jobs(plan: Plan, data: Any, dataset_settings: dict[str, Any]) -> list[Experiment]:
     """Each job once, though targets may share it. All data is read first, so that bad data fails early."""
     located = locate_data(plan.targets, data, dataset_settings["name"])
     paths: dict[str, Path | None] = {name: path for names in located.values() for name, path in names.items()}
@@ -41,7 +43,7 @@ def _cost_cells(plan: Plan) -> list[tuple[Cell, Callable[[], dict[str, Any]]]]:
         "table4": ("resources.json", resources.measure_resources, resources.processor_name()),
     }
     wanted = {target: table for target, table in tables.items() if target in plan.targets}
-    sizes = [paper_sized(model) for model in FUSIONS] if wanted else []
+    sizes = [run_identity(RunSettings.read(paper_sized(model)), "") for model in FUSIONS if wanted]
     return [
         (
             Cell(plan.root, target, {"sizes": sizes, "torch": str(torch.__version__), "how": how}, file),
@@ -51,31 +53,28 @@ def _cost_cells(plan: Plan) -> list[tuple[Cell, Callable[[], dict[str, Any]]]]:
     ]
 
 
-def _run_jobs(jobs: Sequence[Job], plan: Plan) -> Iterator[str]:
+def _run_jobs(jobs: Sequence[Experiment], plan: Plan) -> Iterator[str]:
     """Yields what failed. One model's failure should not cost the others their night's work."""
-    if jobs:
-        # Otherwise the forked workers of every search spend seconds on this import.
-        import_module("dlmf.training.lightning")
-    searches = [job for job in jobs if job.is_search]
-    for place, job in enumerate(searches, 1):
+    searches = [(job, job.search) for job in jobs if job.search]
+    for place, (job, search) in enumerate(searches, 1):
         log.info("Search %d of %d: %s", place, len(searches), job.cell.name)
         try:
-            run_sweep(job.config, job.dataset, job.cell.folder, plan.root, plan.fixed)
+            run_sweep(job.settings, search, job.dataset, job.cell.folder, plan.root)
         except DlmfError as error:
             log.warning("%s failed: %s", job.cell.name, error)
             yield f"{job.cell.name} failed: {error}"
-    runs = (job for job in jobs if not job.is_search)
-    for model, group in groupby(runs, key=lambda job: job.config["model"]["name"]):
+    runs = (job for job in jobs if not job.search)
+    for model, group in groupby(runs, key=lambda job: job.settings.model["name"]):
         batch = list(group)
         log.info("%d runs of %s for the figures", len(batch), model)
         try:
-            folders = [(job.config, job.cell.folder) for job in batch]
+            folders = [(job.settings, job.cell.folder) for job in batch]
             train_many(folders, batch[0].dataset, plan.search["concurrency"])
         except DlmfError as error:
             yield f"The figures' runs of {model} failed: {error}"
 
 
-def reproduce(plan: Plan, jobs: Sequence[Job], dry_run: bool = False) -> tuple[list[str], list[str]]:
+def reproduce(plan: Plan, jobs: Sequence[Experiment], dry_run: bool = False) -> tuple[list[str], list[str]]:
     """Log an estimate of the time, then bring every cell up to date.
 
     Returns a sentence for each cell whose model cannot read its data, and one for each that failed.

@@ -12,15 +12,16 @@ import numpy as np
 import torch
 from torch.profiler import ProfilerActivity, profile
 
-from dlmf.build import model_factory
+from dlmf.config.run import RunSettings
 from dlmf.data.dataset import SPLITS, MultimodalDataset, Split
+from dlmf.lightning import FusionModule
+from dlmf.lightning.data import TrainingData
 from dlmf.paper.flops import STEPS
 from dlmf.paper.plan import FUSIONS, paper_sized
 from dlmf.report.published import BENCHMARKS, MODALITIES
-from dlmf.training.data import TrainingData
-from dlmf.training.lanes import make_lane
-from dlmf.training.learner import Learner, reproducible_torch
-from dlmf.training.settings import TrainerSettings
+from dlmf.runtime import reproducible_torch
+from dlmf.training.lanes import Lane
+from dlmf.training.loop import GradientLoop
 
 EPOCHS = 5
 MOSI = BENCHMARKS["mosi"]
@@ -46,46 +47,47 @@ def _noise_shaped_like_mosi() -> MultimodalDataset:
     return MultimodalDataset(dict(zip(SPLITS, map(split, MOSI.samples), strict=True)), ("noise",))
 
 
-def _peak_bytes(learner: Learner) -> int:
+def _peak_bytes(loop: GradientLoop) -> int:
     """The weights, plus the most that the first two steps hold at once: Adam's state appears in the first."""
-    batches = learner.start_epoch()[:2]
+    batches = loop.samples.shuffled_batches(loop.batch_size, seed=0)[:2]
     with profile(activities=[ProfilerActivity.CPU], profile_memory=True, acc_events=True) as profiler:
-        learner.step(*batches)
+        for units in batches:
+            loop.step(units)
     events = [event for event in profiler.profiler.kineto_results.events() if event.name() == "[memory]"]
     held = accumulate(event.nbytes() for event in sorted(events, key=lambda event: event.start_ns()))
-    return max(held) + sum(parameter.nbytes for parameter in learner.model.parameters())
+    return max(held) + sum(weight.nbytes for weight in loop.weights)
 
 
-def _epoch_seconds(learner: Learner) -> float:
+def _epoch_seconds(loop: GradientLoop) -> float:
     started = time.process_time()
-    learner.step(*learner.start_epoch())
+    for units in loop.samples.shuffled_batches(loop.batch_size, seed=0):
+        loop.step(units)
     return time.process_time() - started
 
 
 def measure_resources() -> dict[str, Any]:
     """The content of resources.json."""
-    device = torch.device("cpu")
-    data = TrainingData(_noise_shaped_like_mosi(), "regression", (), device)
-    learners = {}
+    runs = {model: RunSettings.read(paper_sized(model)) for model in FUSIONS}
+    settings, lane = runs[FUSIONS[0]], Lane(torch.device("cpu"))
+    data = TrainingData.fit(_noise_shaped_like_mosi(), settings)
     with reproducible_torch(threads=1):
-        for model in FUSIONS:
-            config = paper_sized(model)
-            settings = TrainerSettings.from_config(config["trainer"])
-            learners[model] = Learner(model_factory(config["model"]), data, settings, 0, make_lane(device))
-        peaks = {model: _peak_bytes(learner) for model, learner in learners.items()}
+        loops = {
+            model: GradientLoop(FusionModule.build(run, data), data, lane) for model, run in runs.items()
+        }
+        peaks = {model: _peak_bytes(loop) for model, loop in loops.items()}
         # In turns, so that a busy moment falls on all models alike.
-        rounds = [list(map(_epoch_seconds, learners.values())) for _ in range(EPOCHS)]
+        rounds = [list(map(_epoch_seconds, loops.values())) for _ in range(EPOCHS)]
     costs = {
         model: {
-            "parameters": sum(parameter.numel() for parameter in learner.model.parameters()),
+            "parameters": sum(weight.numel() for weight in loop.weights),
             "peak_megabytes": peaks[model] / 1e6,
             "epoch_seconds": statistics.fmean(seconds),
             "epoch_seconds_sd": statistics.stdev(seconds),
         }
-        for (model, learner), seconds in zip(learners.items(), zip(*rounds, strict=True), strict=True)
+        for (model, loop), seconds in zip(loops.items(), zip(*rounds, strict=True), strict=True)
     }
     method = (
-        f"Encoders and fusion at the paper's sizes, trained in batches of {settings.batch_size} on "
+        f"Encoders and fusion at the paper's sizes, trained in batches of {settings.trainer.batch_size} on "
         f"random numbers shaped like MOSI's training split ({MOSI.samples[0]} samples, {STEPS} steps, "
         f"{'/'.join(map(str, MOSI.widths))} features). Memory is the peak of all tensors in a training step, "
         "with the weights and Adam's state but not the dataset. Time is CPU time on one thread "

@@ -9,7 +9,7 @@ import pandas as pd
 from dlmf.errors import DlmfError
 from dlmf.report.bootstrap import FOLD_INFLATION, Resampling
 from dlmf.report.results import reading
-from dlmf.runs.folders import Run
+from dlmf.runs.results import Run
 from dlmf.tasks import restore_task
 
 

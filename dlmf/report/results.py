@@ -16,8 +16,8 @@ from dlmf.config.values import flatten
 from dlmf.data.naming import some
 from dlmf.errors import DlmfError
 from dlmf.report.published import MODEL_NAMES
-from dlmf.runs.folders import Run, read_record, summarise
-from dlmf.training.settings import HARDWARE_SETTINGS
+from dlmf.runs.identity import stored_identity
+from dlmf.runs.results import Run, read_record, summarise
 
 log = logging.getLogger(__name__)
 
@@ -43,7 +43,7 @@ class Result:
     """One model with one choice of settings on one dataset, and a run per seed.
 
     Attributes:
-        settings: those of the model, the trainer and the text encoder, by dotted name.
+        settings: those that decide the result, with any digest of the model's code, by dotted name.
         dataset, record: the first run's `dataset` settings and run.json.
         search, trials: the folder and size of the search that chose the settings, if one did.
     """
@@ -102,18 +102,16 @@ def _walk(root: Path, seen: set[Path]) -> Iterator[tuple[Path, list[str]]]:
             yield Path(name), files
 
 
-def _deciding_settings(config: dict[str, Any]) -> dict[str, Any]:
-    model = {key: value for key, value in config["model"].items() if key != "search_space"}
-    trainer = {key: value for key, value in config["trainer"].items() if key not in HARDWARE_SETTINGS}
-    text_encoder = config.get("text_encoder", {"name": "none"})
-    return flatten({"model": model, "trainer": trainer, "text_encoder": text_encoder})
+def _deciding_settings(run: Run) -> dict[str, Any]:
+    ignored = ("seed", "data_hash", "dataset.", "model.search_space.")
+    return {key: value for key, value in flatten(stored_identity(run)).items() if not key.startswith(ignored)}
 
 
 def _pool(pooled: dict[str, Result], run: Run, search: Path | None = None, trials: int | None = None) -> bool:
     """Add the run to its result, unless that has its seed: a repeat would shrink the spread."""
     with reading(run.folder):
         config, record = run.config, run.record
-        result = Result(_deciding_settings(config), config["dataset"], record, search, trials)
+        result = Result(_deciding_settings(run), config["dataset"], record, search, trials)
         key = repr([record["data"]["hash"], record["task"]["name"], search, sorted(result.settings.items())])
         return pooled.setdefault(key, result).runs.setdefault(record["seed"], run) is run
 

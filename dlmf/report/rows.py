@@ -10,7 +10,7 @@ import numpy as np
 from dlmf.report.bootstrap import Estimate
 from dlmf.report.held_out import HeldOut
 from dlmf.report.results import DETERMINISTIC, Result, reading
-from dlmf.runs.folders import Run, summarise
+from dlmf.runs.results import Run, summarise
 from dlmf.tasks.scoring import Predictions
 
 

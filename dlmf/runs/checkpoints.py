@@ -12,8 +12,8 @@ import torch
 from dlmf.errors import DlmfError
 from dlmf.files import atomic_path
 
-CHECKPOINT_VERSION = 1
 _FOLDER = 0x10
+CHECKPOINT_VERSION = 2
 _DAMAGE = (
     pickle.UnpicklingError,
     zipfile.BadZipFile,
@@ -37,10 +37,14 @@ class _Content(dict[str, Any]):
         raise DlmfError(f"{self.path} is incomplete: it lacks the entry {key!r}")
 
 
+def stamped(kind: str, content: dict[str, Any]) -> dict[str, Any]:
+    return {"kind": kind, "version": CHECKPOINT_VERSION, **content}
+
+
 def save_checkpoint(path: Path, kind: str, content: dict[str, Any]) -> None:
     # Through memory, because torch's own writer hides a full disk behind an internal error.
     buffer = io.BytesIO()
-    torch.save({"kind": kind, "version": CHECKPOINT_VERSION, **content}, buffer)
+    torch.save(stamped(kind, content), buffer)
     with atomic_path(path) as partial:
         partial.write_bytes(buffer.getbuffer())
 

@@ -12,15 +12,13 @@ from torch import Tensor, nn
 from dlmf.build import model_factory
 from dlmf.data.batches import Layout, evaluation_batches, in_row_order
 from dlmf.data.dataset import MultimodalDataset, Split
-from dlmf.data.membership import SplitRecord, record_splits
+from dlmf.data.membership import SplitRecord
 from dlmf.data.standardise import Standardiser
 from dlmf.errors import DlmfError
 from dlmf.models import Constant, Model
 from dlmf.models.tuned_text import TunedLayers, TunedTextModel
-from dlmf.pretrained.text_features import EncodedDataset
 from dlmf.runs.checkpoints import load_checkpoint, save_checkpoint
 from dlmf.tasks import Task, restore_task
-from dlmf.training.learner import Learner
 
 
 class Predictor(nn.Module):
@@ -56,22 +54,6 @@ class Predictor(nn.Module):
         self.split_records = list(split_records)
         self.eval()
 
-    @classmethod
-    def from_learner(cls, learner: Learner, model_config: dict[str, Any]) -> Self:
-        data = learner.data
-        text = data.dataset.encoder.describe() if isinstance(data.dataset, EncodedDataset) else None
-        one_step = [name for name, mask in data.dataset.splits["train"].masks.items() if mask.shape[1] == 1]
-        return cls(
-            data.standardiser,
-            [learner.model],
-            data.task,
-            learner.layout,
-            [model_config],
-            text,
-            one_step,
-            [record_splits(data.dataset)],
-        )
-
     @property
     def device(self) -> torch.device:
         return self.task.offset.device
@@ -105,12 +87,13 @@ class Predictor(nn.Module):
             return self.task.floor(labels, train_labels)
         return self.task.evaluate(labels, outputs)
 
-    def save(self, path: Path) -> None:
+    def describe(self) -> dict[str, Any]:
+        """All that `load` needs besides the weights."""
         members = [
             {"model": config, "text_layers": m.layers.description if isinstance(m, TunedTextModel) else None}
             for m, config in zip(self.members, self.model_configs, strict=True)
         ]
-        content = {
+        return {
             "members": members,
             "dims": self.standardiser.dims,
             "task": self.task.describe(),
@@ -118,9 +101,11 @@ class Predictor(nn.Module):
             "text_encoder": self.text_encoder,
             "one_step": self.one_step,
             "split_records": self.split_records,
-            "state_dict": {name: values.cpu() for name, values in self.state_dict().items()},
         }
-        save_checkpoint(path, "trained model", content)
+
+    def save(self, path: Path) -> None:
+        weights = {name: values.cpu() for name, values in self.state_dict().items()}
+        save_checkpoint(path, "trained model", self.describe() | {"state_dict": weights})
 
     @classmethod
     def load(cls, path: Path, trust: Collection[str] = ()) -> Self:
@@ -145,8 +130,10 @@ class Predictor(nn.Module):
             content["one_step"],
             content.get("split_records", ()),
         )
+        # In a Lightning checkpoint, the predictor is part of a module.
+        weights = {name.removeprefix("predictor."): values for name, values in content["state_dict"].items()}
         try:
-            predictor.load_state_dict(content["state_dict"])
+            predictor.load_state_dict(weights)
         except RuntimeError as error:
             cause = str(error).splitlines()[-1].strip()
             raise DlmfError(f"the weights in {path} no longer fit the model's code: {cause}") from None

@@ -1,7 +1,5 @@
 """Hyperparameter search: an Optuna study, with many trials at once."""
 
-from dlmf.search.results import Sweep
-from dlmf.search.runs import train_many
-from dlmf.search.sweep import run_sweep
+from dlmf.runs.results import Sweep
 
-__all__ = ["Sweep", "run_sweep", "train_many"]
+__all__ = ["Sweep"]

@@ -5,25 +5,25 @@ from dataclasses import dataclass, field
 from pathlib import Path
 from typing import Any, Protocol
 
-import torch
-
+from dlmf.config.run import RunSettings
 from dlmf.errors import DlmfError
+from dlmf.lightning.data import TrainingData
 from dlmf.training.lanes import Lane
-from dlmf.training.learner import Learner
-from dlmf.training.run import train_run
-from dlmf.training.workshop import Workshop
-
-STEPS_PER_TURN = 4
+from dlmf.training.loop import Loop, open_loop
+from dlmf.training.run import run_in_turns
 
 
 class Job(Protocol):
-    def turns(self, workshop: Workshop, lane: Lane) -> Generator[None, None, Any]:
+    def turns(self, data: TrainingData, lane: Lane) -> Generator[None, None, Any]:
         """Do the work, yielding wherever another job may take a turn, and return the result."""
+
+    def failed(self, reason: str) -> Any:
+        """The result when the job had no room, or its process died. This may raise instead."""
 
 
 @dataclass(frozen=True)
 class TrialResult:
-    """`state` is the name of an Optuna state; `rungs` has the best validation loss so far at each rung."""
+    """`state` is the name of an Optuna state; `rungs` has the best validation score so far at each rung."""
 
     state: str
     value: float | None = None
@@ -32,60 +32,52 @@ class TrialResult:
     error: str | None = None
 
 
-def _is_out_of_memory(error: Exception) -> bool:
-    return isinstance(error, MemoryError | torch.OutOfMemoryError) or "can't allocate memory" in str(error)
-
-
 @dataclass(frozen=True)
 class Trial:
     """Train as `dlmf train` would, on the training and validation splits alone.
 
-    `bars` maps each rung's epoch to the loss that the trial must have reached by then, if any. They are set
-    before it starts, so nothing that runs beside it can change its result.
+    `thresholds` maps each rung's epoch to the score that the trial must have reached by then, if any. They
+    are set before it starts, so nothing that runs beside it can change its result.
     """
 
-    config: dict[str, Any]
-    bars: dict[int, float | None]
+    settings: RunSettings
+    thresholds: dict[int, float | None] = field(default_factory=dict)
 
-    def turns(self, workshop: Workshop, lane: Lane) -> Generator[None, None, TrialResult]:
-        learner = None
+    def turns(self, data: TrainingData, lane: Lane) -> Generator[None, None, TrialResult]:
+        loop = None
         try:
-            learner = workshop.learner(self.config, lane)
-            return (yield from self._train(learner))
-        except (DlmfError, MemoryError, RuntimeError) as error:
-            if not (isinstance(error, DlmfError) or _is_out_of_memory(error)):
-                raise
-            reason = str(error) if isinstance(error, DlmfError) else "it ran out of memory"
-            return TrialResult("FAIL", epochs=learner.stopping.epochs if learner else 0, error=reason)
-        finally:
-            if learner is not None:
-                learner.close()
+            with open_loop(self.settings, data, lane) as loop:
+                return (yield from self._train(loop))
+        except DlmfError as error:
+            return TrialResult("FAIL", epochs=loop.history.epochs if loop else 0, error=str(error))
 
-    def _train(self, learner: Learner) -> Generator[None, None, TrialResult]:
-        stopping, rungs = learner.stopping, {}
-        while not stopping.finished:
-            batches = learner.start_epoch()
-            for start in range(0, len(batches), STEPS_PER_TURN):
-                learner.step(*batches[start : start + STEPS_PER_TURN])
-                yield
-            learner.validate()
-            while not learner.lane.is_idle():
-                yield
-            learner.finish_epoch()
-            if stopping.epochs in self.bars:
-                rungs[stopping.epochs], bar = stopping.best_loss, self.bars[stopping.epochs]
-                if bar is not None and stopping.best_loss > bar and not stopping.finished:
-                    return TrialResult("PRUNED", stopping.best_loss, stopping.epochs, rungs)
-        return TrialResult("COMPLETE", stopping.best_loss, stopping.epochs, rungs)
+    def _train(self, loop: Loop) -> Generator[None, None, TrialResult]:
+        history, rungs = loop.history, {}
+        while not history.finished:
+            yield from loop.epoch()
+            if history.epochs in self.thresholds:
+                rungs[history.epochs], threshold = history.best, self.thresholds[history.epochs]
+                if (
+                    threshold is not None
+                    and history.sign * (history.best - threshold) > 0
+                    and not history.finished
+                ):
+                    return TrialResult("PRUNED", history.best, history.epochs, rungs)
+        return TrialResult("COMPLETE", history.best, history.epochs, rungs)
+
+    def failed(self, reason: str) -> TrialResult:
+        return TrialResult("FAIL", error=reason)
 
 
 @dataclass(frozen=True)
 class FullRun:
     """`dlmf train` itself, with its test and its folder."""
 
-    config: dict[str, Any]
+    settings: RunSettings
     folder: Path
 
-    def turns(self, workshop: Workshop, lane: Lane) -> Generator[None, None, None]:
-        yield
-        train_run(self.config, workshop, self.folder, lane)
+    def turns(self, data: TrainingData, lane: Lane) -> Generator[None, None, None]:
+        yield from run_in_turns(self.settings, data, self.folder, lane)
+
+    def failed(self, reason: str) -> None:
+        raise DlmfError(f"the run in {self.folder} failed: {reason}")

@@ -1,4 +1,4 @@
-"""Chooses each trial's settings, seed and pruning bars, from the results that it may see."""
+"""Chooses each trial's settings, seed and pruning thresholds, from the results that it may see."""
 
 from collections import defaultdict
 from collections.abc import Sequence
@@ -8,15 +8,21 @@ import numpy as np
 import optuna
 from optuna.trial import FrozenTrial, TrialState, create_trial
 
-from dlmf.search.settings import SearchSettings
+from dlmf.search.definition import Search
 from dlmf.search.space import Space, grid_point
 
 # Results that a rung needs before it prunes.
 MIN_RESULTS_PER_RUNG = 3
-# A rung's bar comes from this share of its results, the latest, but from no fewer than this many.
+# A rung's threshold comes from this share of its results, the latest, but from no fewer than this many.
 RECENT_SHARE, MIN_RECENT = 0.25, 9
 MAX_UNSEEN_PER_OTHER_LANE = 24
 RUNG_COUNT = 6
+# The name under which studies store a trial's thresholds.
+THRESHOLDS = "bars"
+
+
+def thresholds_of(trial: FrozenTrial) -> dict[int, float | None]:
+    return dict(trial.user_attrs[THRESHOLDS])
 
 
 class _FixedSpaceTPE(optuna.samplers.TPESampler):
@@ -41,13 +47,14 @@ class Planner:
             whatever has finished.
     """
 
-    def __init__(self, space: Space, settings: SearchSettings, seed: int, concurrency: int | None) -> None:
-        self.space, self.settings, self.seed, self.concurrency = space, settings, seed, concurrency
+    def __init__(self, search: Search, concurrency: int | None) -> None:
+        self.space, self.settings, self.seed = search.space, search.settings, search.base.seed
+        self.concurrency, self.maximises, settings = concurrency, search.maximises, search.settings
         self.rungs = [settings.first_rung * settings.reduction**level for level in range(RUNG_COUNT)]
-        self.mirror = optuna.create_study()
+        self.mirror = optuna.create_study(direction="maximize" if self.maximises else "minimize")
         self.mirrored = 0
         self.untold: set[int] = set()
-        self.losses_at: dict[int, list[float]] = defaultdict(list)
+        self.scores_at: dict[int, list[float]] = defaultdict(list)
 
     def visible(self, number: int) -> int:
         """Leaving the latest trials unseen lets the other lanes go on while one runs a long trial."""
@@ -69,9 +76,9 @@ class Planner:
             elif self.concurrency is not None:
                 return None
         sampler_seed, trial_seed = np.random.SeedSequence([self.seed, number]).generate_state(2).tolist()
-        bars = [[rung, self._bar(rung)] for rung in self.rungs] if self.settings.prune else []
+        thresholds = [[rung, self._threshold(rung)] for rung in self.rungs] if self.settings.prune else []
         # The high bit keeps these seeds apart from the small ones on which the best setting is tested.
-        attributes = {"seed": trial_seed | 2**31, "bars": bars}
+        attributes = {"seed": trial_seed | 2**31, THRESHOLDS: thresholds}
         return self._running(self._ask(number, sampler_seed), attributes)
 
     def _running(self, parameters: dict[str, Any], attributes: dict[str, Any]) -> FrozenTrial:
@@ -99,19 +106,20 @@ class Planner:
 
     def _tell(self, trial: FrozenTrial) -> None:
         self.untold.remove(trial.number)
-        for rung, loss in trial.intermediate_values.items():
-            self.losses_at[rung].append(loss)
-        # A pruned trial's best loss bounds its final one, and ranks it below those that passed its rung.
+        for rung, score in trial.intermediate_values.items():
+            self.scores_at[rung].append(score)
+        # A pruned trial's best score bounds its final one, and ranks it below those that passed its rung.
         state = TrialState.FAIL if trial.state == TrialState.FAIL else TrialState.COMPLETE
         self.mirror.tell(trial.number, trial.value, state)
 
-    def _bar(self, rung: int) -> float | None:
+    def _threshold(self, rung: int) -> float | None:
         """Successive halving: the best share of those that lately reached a rung go on.
 
-        TPE's trials keep getting better, so a bar from all results would let most of them pass.
+        TPE's trials keep getting better, so a threshold from all results would let most of them pass.
         """
-        losses = self.losses_at[rung]
-        if len(losses) < MIN_RESULTS_PER_RUNG:
+        scores = self.scores_at[rung]
+        if len(scores) < MIN_RESULTS_PER_RUNG:
             return None
-        recent = losses[-max(MIN_RECENT, int(RECENT_SHARE * len(losses))) :]
-        return float(np.quantile(recent, 1 / self.settings.reduction))
+        recent = scores[-max(MIN_RECENT, int(RECENT_SHARE * len(scores))) :]
+        share = 1 / self.settings.reduction
+        return float(np.quantile(recent, 1 - share if self.maximises else share))

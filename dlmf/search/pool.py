@@ -1,81 +1,70 @@
 """Worker processes, as the main process sees them."""
 
-import logging
-import multiprocessing
-import os
-import sys
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
 from contextlib import suppress
 from dataclasses import dataclass, field
 from multiprocessing.connection import wait
 from typing import Any, Self
 
-import cloudpickle
-import psutil
 import torch
-from loky.backend import get_context
 
-from dlmf.config.values import flatten
-from dlmf.search import worker
+from dlmf.config.run import RunSettings
+from dlmf.lightning import FusionModule
+from dlmf.lightning.data import TrainingData
+from dlmf.models import DirectModel
+from dlmf.runtime import reproducible_torch
+from dlmf.search.hardware import plan_workers
 from dlmf.search.jobs import Job
-from dlmf.training.workshop import Workshop
-
-log = logging.getLogger(__name__)
-
-# The result of a job whose process died under it twice, as when the system kills it for its memory.
-LOST = object()
+from dlmf.search.worker import work
+from dlmf.training.processes import WorkerProcess
 
 
 @dataclass
-class _Worker:
+class _Member:
     device: torch.device
     lanes: int
-    process: Any
-    pipe: Any
+    process: WorkerProcess
     jobs: dict[int, Job] = field(default_factory=dict)
 
 
-def _can_fork(threads: int) -> bool:
-    """A fork starts at once and shares the data, but neither CUDA nor a pool of threads survives one."""
-    return sys.platform == "linux" and threads == 1 and torch.cuda.device_count() == 0
-
-
-def _classes_in_main(configs: list[dict[str, Any]]) -> dict[str, type]:
-    targets = {
-        value for config in configs for key, value in flatten(config).items() if key.endswith("_target_")
-    }
-    names = [target.removeprefix("__main__.") for target in targets if target.startswith("__main__.")]
-    return {name: getattr(sys.modules["__main__"], name) for name in names}
-
-
 class Pool:
-    """Runs jobs for `configs` on the workers of `plan_workers`. A worker starts when it is first needed."""
+    """Runs jobs that are like `runs`, on workers that start when they are first needed.
+
+    `concurrency` and `most` are those of `plan_workers`.
+    """
 
     def __init__(
-        self, workshop: Workshop, plan: list[tuple[torch.device, int]], configs: list[dict[str, Any]]
+        self, data: TrainingData, runs: Sequence[RunSettings], concurrency: int | None, most: int = 2**16
     ) -> None:
-        self.workshop = workshop
-        self.capacity = sum(lanes for _, lanes in plan)
-        self.threads = configs[0]["trainer"]["threads"]
-        self.own_classes = _classes_in_main(configs)
-        self.unstarted = list(plan)
-        self.workers: list[_Worker] = []
+        self.data, self.runs = data, runs
+        # One model is built here, so that bad settings fail at once.
+        with reproducible_torch(threads=1):
+            module = FusionModule.build(runs[0], data)
+        model, samples = module.model, len(data.labels["train"])
+        self.fits_directly = isinstance(model, DirectModel)
+        bytes_to_fit = model.bytes_to_fit(samples) if isinstance(model, DirectModel) else None
+        self.unstarted = plan_workers(runs[0].trainer, data.dataset, concurrency, most, bytes_to_fit)
+        self.capacity = sum(lanes for _, lanes in self.unstarted)
+        self.layout = module.predictor.layout
+        self.members: list[_Member] = []
         self.retried: set[int] = set()
-        self.warnings: set[str] = set()
+        self.warned: set[str] = set()
 
     def __enter__(self) -> Self:
+        if (device := self.unstarted[0][0]).type == "cpu":
+            # Forked workers then share these tensors.
+            with reproducible_torch(threads=1):
+                self.data.training_set(self.layout, device)
+                self.data.batches("valid", self.layout, device)
         return self
 
     def __exit__(self, *exception: object) -> None:
-        for member in self.workers:
-            with suppress(psutil.NoSuchProcess):
-                psutil.Process(member.process.pid).kill()
-        for member in self.workers:
-            member.process.join()
+        for member in self.members:
+            member.process.stop()
 
     @property
     def running(self) -> int:
-        return sum(len(member.jobs) for member in self.workers)
+        return sum(len(member.jobs) for member in self.members)
 
     @property
     def has_room(self) -> bool:
@@ -83,53 +72,38 @@ class Pool:
 
     def submit(self, key: int, job: Job) -> None:
         """Start a job, for which there must be room."""
-        if self.unstarted and all(member.jobs for member in self.workers):
-            self._start(*self.unstarted.pop(0))
-        member = min(self.workers, key=lambda member: len(member.jobs) / member.lanes)
+        if self.unstarted and all(member.jobs for member in self.members):
+            place = self.unstarted.pop(0)
+            self.members.append(
+                _Member(*place, WorkerProcess(work, (self.data, *place), self.runs, self.warned))
+            )
+        member = min(self.members, key=lambda member: len(member.jobs) / member.lanes)
         member.jobs[key] = job
         # A worker that has died is noticed, and its jobs started again, in `collect`.
         with suppress(ConnectionError):
-            member.pipe.send((key, job))
+            member.process.pipe.send((key, job))
 
     def collect(self, timeout: float) -> Iterator[tuple[int, Any]]:
         """The keys and results of the jobs that have finished, or that finish within `timeout` seconds."""
-        ready = wait([member.pipe for member in self.workers], timeout)
-        for member in [member for member in self.workers if member.pipe in ready]:
+        ready = wait([member.process.pipe for member in self.members], timeout)
+        for member in [member for member in self.members if member.process.pipe in ready]:
             try:
-                message = member.pipe.recv()
-            except (EOFError, ConnectionError):
+                finished = member.process.receive()
+            except EOFError:
                 yield from self._replace(member)
                 continue
-            if isinstance(message, worker.Finished):
-                del member.jobs[message.key]
-                yield message.key, message.result
-            elif isinstance(message, Exception):
-                raise message
-            elif message not in self.warnings:
-                self.warnings.add(message)
-                log.warning("%s", message)
+            if finished:
+                del member.jobs[finished.key]
+                yield finished
 
-    def _start(self, device: torch.device, lanes: int) -> None:
-        pipe, far_end = multiprocessing.Pipe()
-        if _can_fork(self.threads):
-            context, workshop, own = multiprocessing.get_context("fork"), self.workshop, {}
-        else:
-            # Unlike the standard spawn, loky does not run the user's script again.
-            context, workshop, own = get_context("loky"), Workshop(self.workshop.dataset), self.own_classes
-        arguments = far_end, os.getpid(), workshop, device, lanes, self.threads, cloudpickle.dumps(own)
-        process = context.Process(target=worker.main, args=arguments)
-        process.start()
-        far_end.close()
-        self.workers.append(_Worker(device, lanes, process, pipe))
-
-    def _replace(self, dead: _Worker) -> Iterator[tuple[int, Any]]:
-        dead.process.join()
-        dead.pipe.close()
-        self.workers.remove(dead)
+    def _replace(self, dead: _Member) -> Iterator[tuple[int, Any]]:
+        dead.process.stop()
+        self.members.remove(dead)
         self.unstarted.append((dead.device, dead.lanes))
-        lost = [key for key in dead.jobs if key in self.retried]
+        lost = {key: job for key, job in dead.jobs.items() if key in self.retried}
         for key, job in dead.jobs.items():
             if key not in lost:
                 self.retried.add(key)
                 self.submit(key, job)
-        yield from ((key, LOST) for key in lost)
+        for key, job in lost.items():
+            yield key, job.failed("its process was killed twice, probably for its memory")

@@ -6,46 +6,36 @@ from typing import Any
 
 from rich.progress import MofNCompleteColumn
 
+from dlmf.config.run import RunSettings
 from dlmf.console import progress_bar
 from dlmf.data.dataset import MultimodalDataset
-from dlmf.errors import DlmfError
-from dlmf.runs.folders import Run
-from dlmf.search.hardware import plan_workers
-from dlmf.search.jobs import FullRun
-from dlmf.search.pool import LOST, Pool
-from dlmf.training.settings import TrainerSettings
-from dlmf.training.workshop import Workshop
+from dlmf.lightning.data import TrainingData
+from dlmf.runs.results import Run
+from dlmf.search.jobs import FullRun, Job
+from dlmf.search.pool import Pool
 
 
-def make_pool(
-    configs: list[dict[str, Any]], workshop: Workshop, concurrency: int | None, extra_bytes: int = 0
-) -> Pool:
-    settings = TrainerSettings.from_config(configs[0]["trainer"])
-    return Pool(workshop, plan_workers(settings, workshop.dataset, concurrency, extra_bytes), configs)
-
-
-def train_on(pool: Pool, runs: Sequence[tuple[dict[str, Any], Path]]) -> list[Run]:
+def run_jobs(pool: Pool, jobs: Sequence[Job], title: str) -> list[Any]:
+    """The jobs' results, in their order."""
     # Negative keys, apart from the trials'.
-    waiting = {-1 - place: FullRun(*run) for place, run in enumerate(runs)}
+    waiting, results = {-1 - place: job for place, job in enumerate(jobs)}, dict[int, Any]()
     with progress_bar(MofNCompleteColumn()) as progress:
-        bar = progress.add_task("Training", total=len(runs))
+        bar = progress.add_task(title, total=len(jobs))
         while waiting or pool.running:
             while waiting and pool.has_room:
                 pool.submit(key := max(waiting), waiting.pop(key))
-            for key, result in pool.collect(timeout=60):
-                if result is LOST:
-                    raise DlmfError(
-                        f"the run in {runs[-1 - key][1]} was killed twice, probably for its memory"
-                    )
-                progress.advance(bar)
-    return [Run(folder) for _, folder in runs]
+            results.update(pool.collect(timeout=60))
+            progress.update(bar, completed=len(results))
+    return [results[key] for key in sorted(results, reverse=True)]
 
 
 def train_many(
-    runs: Sequence[tuple[dict[str, Any], Path]], dataset: MultimodalDataset, concurrency: int | None = None
+    runs: Sequence[tuple[RunSettings, Path]], dataset: MultimodalDataset, concurrency: int | None = None
 ) -> list[Run]:
-    """`train_run` for each (config, folder), side by side."""
-    if not runs:
-        return []
-    with make_pool([config for config, _ in runs], Workshop(dataset), concurrency) as pool:
-        return train_on(pool, runs)
+    """`train_run` for each (settings, folder). They share their task and what is standardised."""
+    if runs:
+        with Pool(
+            TrainingData.fit(dataset, runs[0][0]), [settings for settings, _ in runs], concurrency
+        ) as pool:
+            run_jobs(pool, [FullRun(*run) for run in runs], "Training")
+    return [Run(folder) for _, folder in runs]

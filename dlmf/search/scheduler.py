@@ -5,17 +5,16 @@ import time
 from collections import Counter
 from collections.abc import Callable
 from datetime import timedelta
-from typing import Any
 
 from optuna.trial import FrozenTrial, TrialState
 from rich.progress import TextColumn
 
-from dlmf.config.values import with_settings
 from dlmf.console import progress_bar
 from dlmf.errors import DlmfError
-from dlmf.search.jobs import Trial, TrialResult
-from dlmf.search.planner import Planner
-from dlmf.search.pool import LOST, Pool
+from dlmf.search.definition import Search
+from dlmf.search.jobs import Trial
+from dlmf.search.planner import Planner, thresholds_of
+from dlmf.search.pool import Pool
 from dlmf.search.study import Study
 
 log = logging.getLogger(__name__)
@@ -25,23 +24,11 @@ SECONDS_BETWEEN_LOOKS = 0.5
 SECONDS_BETWEEN_LOG_LINES = 60
 
 
-def trial_config(config: dict[str, Any], trial: FrozenTrial) -> dict[str, Any]:
-    """The settings with which `dlmf train` repeats the trial."""
-    shared = {key: value for key, value in config.items() if key != "search"}
-    return with_settings(shared, trial.params | {"seed": trial.user_attrs["seed"]})
-
-
-def best_trial(trials: list[FrozenTrial]) -> FrozenTrial | None:
-    """The earliest of those with the lowest validation loss."""
-    complete = (trial for trial in trials if trial.state == TrialState.COMPLETE)
-    return min(complete, key=lambda trial: trial.values, default=None)
-
-
-def describe_progress(trials: list[FrozenTrial], total: int) -> str:
-    states, best = Counter(trial.state for trial in trials), best_trial(trials)
-    done = len(trials) - states[TrialState.RUNNING]
+def describe_progress(search: Search, trials: list[FrozenTrial]) -> str:
+    states, ranked = Counter(trial.state for trial in trials), search.ranked(trials)
+    done, total = len(trials) - states[TrialState.RUNNING], search.settings.trials
     counts = f"{done}/{total} done, {states[TrialState.PRUNED]} pruned, {states[TrialState.FAIL]} failed"
-    return counts if best is None else f"{counts}, best {best.value:.4f}"
+    return f"{counts}, best {ranked[0].value:.4f}" if ranked else counts
 
 
 def _count_finished(trials: list[FrozenTrial]) -> int:
@@ -49,14 +36,10 @@ def _count_finished(trials: list[FrozenTrial]) -> int:
 
 
 def run_trials(
-    config: dict[str, Any],
-    total: int,
-    study: Study,
-    planner: Planner,
-    pool: Pool,
-    on_finish: Callable[[FrozenTrial], None],
+    search: Search, study: Study, planner: Planner, pool: Pool, on_finish: Callable[[FrozenTrial], None]
 ) -> None:
-    """Return once `total` trials have finished, here or on other machines, and none is still running."""
+    """Return once all trials have finished, here or on other machines, and none is still running."""
+    total = search.settings.trials
     started = logged = time.monotonic()
     done = done_before = _count_finished(trials := study.trials)
     failures = 0
@@ -64,22 +47,18 @@ def run_trials(
         bar = progress.add_task("Searching", total=total, completed=done, status="")
         while done < max(total, len(trials)):
             while pool.has_room and (trial := study.next_trial(total, planner.propose)):
-                pool.submit(trial.number, Trial(trial_config(config, trial), dict(trial.user_attrs["bars"])))
+                pool.submit(trial.number, Trial(search.trial_settings(trial), thresholds_of(trial)))
             for number, result in pool.collect(SECONDS_BETWEEN_LOOKS):
-                if result is LOST:
-                    result = TrialResult(
-                        "FAIL", error="its process was killed twice, probably for its memory"
-                    )
                 study.finish(number, result)
                 on_finish(study.trials[number])
                 if result.error:
                     log.warning("Trial %d failed: %s", number, result.error)
                     failures += 1
-                    if failures >= FAILURES_WITHOUT_A_SUCCESS and best_trial(study.trials) is None:
+                    if failures >= FAILURES_WITHOUT_A_SUCCESS and not search.ranked(study.trials):
                         raise DlmfError(f"the first {failures} trials all failed; the last: {result.error}")
 
             done, now = _count_finished(trials := study.trials), time.monotonic()
-            status = describe_progress(trials, total)
+            status = describe_progress(search, trials)
             if done > done_before:
                 left = (now - started) / (done - done_before) * max(0, total - done)
                 status += f", {timedelta(seconds=round(left))} left"

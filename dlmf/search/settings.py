@@ -1,47 +1,67 @@
-"""The `search` settings, checked."""
+"""The `search` settings. conf/search/_search.yaml holds their defaults, and docs/sweeps.md describes them."""
 
-from dataclasses import dataclass
-from typing import Any
+from collections.abc import Mapping
+from typing import Annotated, Any, Literal
 
-from dlmf.errors import DlmfError, require_positive_integers
+from pydantic import Field, field_validator
 
-SAMPLERS = ("tpe", "random", "grid")
+from dlmf.config.composing import Given
+from dlmf.config.run import RunSettings
+from dlmf.config.settings import Count, Index, Settings
+from dlmf.errors import DlmfError
+
 MAX_TRIALS = 100_000
 
 
-@dataclass(frozen=True)
-class SearchSettings:
-    """See conf/search/_search.yaml."""
+class SearchSettings(Settings):
+    """
+    Attributes:
+        fixed, fixed_by_files: the settings that the user gave, which are not searched.
+    """
 
-    trials: int
-    sampler: str
+    trials: Annotated[int, Field(ge=1, le=MAX_TRIALS)]
+    sampler: Literal["tpe", "random", "grid"]
     prune: bool
-    first_rung: int
-    reduction: int
-    final_seeds: int
-    concurrency: int | None
+    first_rung: Count
+    reduction: Annotated[int, Field(ge=2)]
+    final_seeds: Count
+    concurrency: Count | None
     storage: str | None
-    study: str | None
-    worker: int
-    space: dict[str, Any]
+    study: str | int | None
+    worker: Index
+    space: Any
+    fixed: list[str] = Field([], exclude=True)
+    fixed_by_files: list[str] = Field([], exclude=True)
 
-    def __post_init__(self) -> None:
-        counts = ["trials", "first_rung", "reduction", "final_seeds"]
-        counts += [] if self.concurrency is None else ["concurrency"]
-        require_positive_integers(**{f"search.{name}": getattr(self, name) for name in counts})
-        if self.trials > MAX_TRIALS:
-            raise DlmfError(f"search.trials is {self.trials:,}, past the limit of {MAX_TRIALS:,}")
-        if self.reduction < 2:
-            raise DlmfError("search.reduction must be at least 2; search.prune=false keeps every trial")
-        if self.sampler not in SAMPLERS:
-            raise DlmfError(f"no sampler {self.sampler!r}; choose from {', '.join(SAMPLERS)}")
-        if not isinstance(self.prune, bool):
-            raise DlmfError(f"search.prune must be true or false, not {self.prune!r}")
-        if self.storage is not None and not str(self.storage).startswith("postgres"):
-            raise DlmfError(
+    @field_validator("storage")
+    @classmethod
+    def _is_postgres(cls, url: str | None) -> str | None:
+        if url is not None and not url.startswith("postgres"):
+            raise ValueError(
                 "search.storage must start with postgresql://, or be null for a file in the folder"
             )
+        return url
 
     def decisive(self) -> dict[str, Any]:
         """The settings, the space aside, that a study cannot change once it has begun."""
-        return {name: getattr(self, name) for name in ("sampler", "prune", "first_rung", "reduction")}
+        return self.model_dump(include={"sampler", "prune", "first_rung", "reduction"}, exclude_defaults=True)
+
+
+def read_sweep(config: Mapping[str, Any], given: Given) -> tuple[RunSettings, SearchSettings]:
+    """The settings that trials start from, and the search's. A space that the user wrote overrules a file."""
+    base = RunSettings.read({name: section for name, section in config.items() if name != "search"})
+    if base.needs_trainer:
+        raise DlmfError(
+            f"a sweep cannot use {base.needs_trainer}; search without it, and add it to best.yaml"
+        )
+    spaces = ("search.space.", "model.search_space.")
+    named = [
+        name.removeprefix(p) for name in given.typed | given.in_files for p in spaces if name.startswith(p)
+    ]
+    fixed = {
+        "fixed": [name for name in given.typed if "." in name],
+        "fixed_by_files": [
+            name for name in given.in_files if not any(f"{n}.".startswith(f"{name}.") for n in named)
+        ],
+    }
+    return base, SearchSettings.read(config["search"] | fixed, "search")

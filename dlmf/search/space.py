@@ -8,15 +8,17 @@ import numpy as np
 import yaml
 from optuna.distributions import BaseDistribution, CategoricalDistribution, FloatDistribution, IntDistribution
 
+from dlmf.config.run import HARDWARE_SETTINGS, RunSettings
 from dlmf.config.values import CONFIG_FOLDER, flatten
 from dlmf.data.dataset import USUAL_MODALITIES
 from dlmf.errors import DlmfError, no_such_setting
-from dlmf.training.settings import HARDWARE_SETTINGS
 
 Space = dict[str, BaseDistribution]
 
-# Trials share their device and their prepared data.
-SHARED_BY_TRIALS = {f"trainer.{name}" for name in (*HARDWARE_SETTINGS, "unstandardised")}
+# Trials share their device, their prepared data, and the score by which they are compared.
+SHARED_BY_TRIALS = {
+    f"trainer.{name}" for name in (*HARDWARE_SETTINGS, "unstandardised", "devices", "monitor", "loss")
+}
 
 
 def _entries(section: Any, prefix: str = "") -> Iterator[tuple[str, Any]]:
@@ -41,6 +43,10 @@ def _distribution(name: str, values: Any) -> BaseDistribution:
         raise DlmfError(f"bad range for {name}: {error}") from None
 
 
+def _extremes(values: Any) -> list[Any]:
+    return list(values.choices) if isinstance(values, CategoricalDistribution) else [values.low, values.high]
+
+
 def _is_for_absent_modality(name: str, modalities: Collection[str]) -> bool:
     modality = name.rpartition(".")[2]
     if modality == "other":
@@ -48,18 +54,18 @@ def _is_for_absent_modality(name: str, modalities: Collection[str]) -> bool:
     return modality in USUAL_MODALITIES and modality not in modalities
 
 
-def search_space(config: dict[str, Any], modalities: Collection[str], fixed: Collection[str]) -> Space:
-    """`search.space`, amended by the model's `search_space`, less what is `fixed` or does not apply.
+def search_space(
+    base: RunSettings, wanted: Any, modalities: Collection[str], fixed: Collection[str]
+) -> Space:
+    """The `wanted` space, amended by the model's `search_space`, less what is `fixed` or does not apply.
 
     The paper's space serves every model, so its entries may name settings that this model lacks. Any other
     unknown name is a slip.
     """
     paper = yaml.safe_load((CONFIG_FOLDER / "search/paper.yaml").read_bytes())["space"]
     optional = dict(_entries(paper))
-    entries = dict(_entries(config["search"]["space"])) | dict(
-        _entries(config["model"].get("search_space", {}))
-    )
-    known = flatten({section: config[section] for section in ("model", "trainer")})
+    entries = dict(_entries(wanted)) | dict(_entries(base.model.get("search_space", {})))
+    known = flatten(base.model_dump(include={"model", "trainer", "optimizer", "scheduler"}))
     space = {}
     for name, values in entries.items():
         is_fixed = any(f"{name}.".startswith(f"{setting}.") for setting in fixed)
@@ -69,6 +75,9 @@ def search_space(config: dict[str, Any], modalities: Collection[str], fixed: Col
             raise DlmfError(f"{name} cannot vary within a sweep; run one sweep for each value, with -m")
         if name in known:
             space[name] = _distribution(name, values)
+            for value in _extremes(space[name]):
+                if needed := base.changed({name: value}).needs_trainer:
+                    raise DlmfError(f"a sweep cannot use {needed}")
         elif name not in optional:
             raise DlmfError(f"in the search space: {no_such_setting(name, known)}")
     return dict(sorted(space.items()))

@@ -14,19 +14,23 @@ from optuna.trial import FrozenTrial, TrialState
 
 from dlmf.errors import DlmfError, require_extra
 from dlmf.passwords import without_secrets
-from dlmf.runs.folders import require_same
+from dlmf.runs.identity import require_same
+from dlmf.search.definition import Search
 from dlmf.search.jobs import TrialResult
 
-STUDY_VERSION = 1
+STUDY_VERSION = 2
 ADDING_A_TRIAL = -1
 
 
 class Study:
     """A study that this process has to itself. Each trial is stored when it starts and when it ends."""
 
-    def __init__(self, storage: BaseStorage, name: str, identity: dict[str, Any], concurrency: int) -> None:
-        self.storage = storage
-        self.study = optuna.create_study(storage=storage, study_name=name, load_if_exists=True)
+    def __init__(self, storage: BaseStorage, name: str, search: Search, concurrency: int) -> None:
+        self.storage, identity = storage, search.identity
+        direction: Any = "maximize" if search.maximises else "minimize"
+        self.study = optuna.create_study(
+            storage=storage, study_name=name, direction=direction, load_if_exists=True
+        )
         self.id = storage.get_study_id_from_name(name)
         self.mine: set[int] = set()
         if "dlmf" not in self.study.user_attrs:
@@ -37,7 +41,7 @@ class Study:
         header = self.study.user_attrs["dlmf"]
         if header["version"] > STUDY_VERSION:
             raise DlmfError(f"the study {name!r} has format version {header['version']}; upgrade dlmf")
-        require_same(header["identity"], identity, f"the study {name!r}", "choose another search.study")
+        require_same(header["identity"], identity, f"the study {name!r}", header["version"], "search.study")
         # The first start's, so that resuming on other hardware plans the same trials.
         self.concurrency: int | None = header["concurrency"]
 

@@ -85,6 +85,8 @@ class Task(nn.Module, Scoring):
 
     def loss(self, outputs: Tensor, targets: Tensor) -> Tensor:
         """The training loss: the weighted mean over the targets that are not missing, in float32 or more."""
+        if outputs.shape != (shape := (*targets.shape[:-1], self.out_dim)):
+            raise DlmfError(f"the model's prediction has shape {tuple(outputs.shape)}, not {shape}")
         outputs = outputs.to(torch.promote_types(outputs.dtype, torch.float32))
         known, targets = ~targets.isnan(), targets.nan_to_num()
         return (self.losses(outputs, targets) * known).sum() / self.total_weight(targets, known)

@@ -1,15 +1,17 @@
-"""A run folder's list of groups, and its learning curve."""
+"""A run folder's list of groups, its losses by epoch, and their plot."""
 
+import time
+from collections.abc import Callable
 from pathlib import Path
 
-import numpy as np
 from matplotlib.figure import Figure
 from matplotlib.ticker import MaxNLocator
 
 from dlmf.data.dataset import Split
 from dlmf.files import atomic_path, write_csv
-from dlmf.tasks import Task
-from dlmf.training.stopping import StoppingRule
+from dlmf.training.history import History
+from dlmf.training.loggers import LogValues
+from dlmf.training.state import SECONDS_BETWEEN_SAVES
 
 
 def write_groups(path: Path, splits: dict[str, Split]) -> None:
@@ -24,18 +26,32 @@ def write_groups(path: Path, splits: dict[str, Split]) -> None:
         write_csv(path, ["split", "id", "group"], rows)
 
 
-def plot_learning_curve(path: Path, stopping: StoppingRule, task: Task) -> None:
-    # Training measures each target in units of its spread; this puts both curves in the labels' units.
-    train_losses = np.array(stopping.train_losses) * task.host_scale.mean()
-    epochs = np.arange(1, stopping.epochs + 1)
+class EpochLog:
+    """Passes a history's new epochs to the logger, to `show` and, every few seconds, to metrics.csv."""
+
+    def __init__(self, path: Path, log_values: LogValues, show: Callable[[History], None]) -> None:
+        self.path, self.log_values, self.show = path, log_values, show
+        self.rows: list[dict[str, float]] = []
+        self.written_at = time.monotonic()
+
+    def __call__(self, history: History) -> None:
+        for row in history.rows[len(self.rows) :]:
+            self.rows.append({"epoch": len(self.rows) + 1, **row})
+            self.log_values(row, len(self.rows))
+        self.show(history)
+        if history.finished or time.monotonic() - self.written_at >= SECONDS_BETWEEN_SAVES:
+            header = list(dict.fromkeys(name for row in self.rows for name in row))
+            write_csv(self.path, header, ([row.get(name) for name in header] for row in self.rows))
+            self.written_at = time.monotonic()
+
+
+def plot_learning_curve(path: Path, history: History, loss_name: str) -> None:
     figure = Figure(figsize=(6, 3.6), layout="constrained")
     axes = figure.subplots()
-    axes.plot(epochs, train_losses, marker=".", label="training")
-    axes.plot(epochs, stopping.valid_losses, marker=".", label="validation")
-    axes.axvline(
-        stopping.best_epoch, color="grey", linestyle=":", label=f"best epoch ({stopping.best_epoch})"
-    )
-    axes.set(xlabel="epoch", ylabel=task.loss_name.replace("mae", "MAE").replace("_", "-"))
+    for label, name in (("training", "train_loss"), ("validation", "valid_loss")):
+        axes.plot(range(1, history.epochs + 1), [row[name] for row in history.rows], marker=".", label=label)
+    axes.axvline(history.best_epoch, color="grey", linestyle=":", label=f"best epoch ({history.best_epoch})")
+    axes.set(xlabel="epoch", ylabel=loss_name.upper() if len(loss_name) == 3 else loss_name.replace("_", "-"))
     axes.xaxis.set_major_locator(MaxNLocator(integer=True, min_n_ticks=1))
     axes.legend()
     with atomic_path(path) as partial:

@@ -7,7 +7,7 @@ import h5py
 import numpy as np
 import pytest
 
-from dlmf.runs.folders import Run
+from dlmf.runs.results import Run
 
 REPOSITORY = Path(__file__).parents[2]
 
@@ -67,7 +67,7 @@ def test_tensorboard(cli, small):
         ("modle=lmf", "did you mean model?"),
         ("model=dual-lmf", "choose from"),
         ("+model.fusion.rnak=2", "rnak"),
-        ("+trainer.lr=2", "'lr'"),
+        ("+trainer.lr=2", "'trainer.lr'"),
         ("trainer.batch_size=0", "trainer.batch_size must be"),
         ("trainer.learning_rate=fast", "trainer.learning_rate must be"),
         ("trainer.unstandardised=[txet]", "txet"),

@@ -12,7 +12,7 @@ def test_predict_writes_the_runs_own_file(cli, labelled, tmp_path):
     expected = [header, *(row for row in rows if row.startswith("test"))]
     assert (tmp_path / "out/predictions.csv").read_text().splitlines() == expected
     assert "mae" in shown
-    with pytest.raises(SystemExit, match="a training run's own predictions"):
+    with pytest.raises(SystemExit, match="the results of dlmf train"):
         cli(*command, "hydra.run.dir=run")
 
 

@@ -94,7 +94,7 @@ def test_text_alone_is_learnt_and_the_encoder_may_move_but_not_change(train, rob
 
 
 def test_a_sweep_fine_tunes_in_spawned_workers_and_saves_an_ensemble(roberta, spoken, tmp_path, monkeypatch):
-    monkeypatch.setattr("dlmf.search.pool._can_fork", lambda threads: False)
+    monkeypatch.setattr("dlmf.training.processes._can_fork", lambda threads: False)
     text = {"text_encoder": "roberta_tuned", "text_encoder.model": roberta, "layer": 2, "tuned_layers": 1}
     search = {"trials": 1, "final_seeds": 2, "concurrency": 1, "max_epochs": 1}
     sweep = dlmf.sweep(spoken, folder=tmp_path / "sweep", root=tmp_path, **text, **search)

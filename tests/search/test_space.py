@@ -5,15 +5,15 @@ from hypothesis import given
 from hypothesis import strategies as st
 from optuna.distributions import CategoricalDistribution, FloatDistribution
 
-from dlmf.config.composing import compose
-from dlmf.config.values import with_settings
+from dlmf.config.composing import Given, compose
 from dlmf.errors import DlmfError
+from dlmf.search.settings import read_sweep
 from dlmf.search.space import grid_point, search_space
 
 
 def space_for(model, modalities=("text", "audio"), fixed=(), space=None):
-    config = compose("sweep", [f"model={model}"])
-    return search_space(with_settings(config, {"search.space": space} if space else {}), modalities, fixed)
+    base, search = read_sweep(compose("sweep", [f"model={model}"]), Given({}, {}))
+    return search_space(base, space or search.space, modalities, fixed)
 
 
 def test_the_papers_space_shrinks_to_the_model_the_data_and_what_is_not_given():

@@ -9,8 +9,9 @@ import pytest
 import dlmf
 from dlmf.errors import DlmfError
 from dlmf.fusion import LMF
-from dlmf.runs.folders import Run
-from dlmf.search import Sweep, pool
+from dlmf.runs.results import Run
+from dlmf.search import Sweep
+from dlmf.training import processes
 
 SPACE = {"model.fusion.rank": [1, 2, 4], "trainer.learning_rate": {"low": 1e-3, "high": 1e-1, "log": True}}
 TINY = {"max_epochs": 4, "first_rung": 1, "final_seeds": 2, "concurrency": 2, "hidden": 4}
@@ -77,7 +78,7 @@ def test_a_trial_that_kills_its_process_fails_alone(sweep):
 
 def test_spawned_workers_agree_with_forked_ones(sweep, monkeypatch):
     forked = sweep("a", final_seeds=1, concurrency=1)
-    monkeypatch.setattr(pool, "_can_fork", lambda threads: False)
+    monkeypatch.setattr(processes, "_can_fork", lambda threads: False)
     spawned = sweep("b", final_seeds=1, concurrency=1)
     assert spawned.trials.equals(forked.trials) and spawned.metrics == forked.metrics
 

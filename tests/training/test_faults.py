@@ -11,7 +11,7 @@ import pytest
 import dlmf
 from dlmf.data.hdf5 import write_hdf5
 from dlmf.data.loading import load_dataset
-from dlmf.training import lightning
+from dlmf.training import state
 
 resource = pytest.importorskip("resource")
 pytestmark = pytest.mark.skipif(sys.platform != "linux", reason="forks")
@@ -29,7 +29,7 @@ def exit_code_of(function):
 @pytest.mark.parametrize(("name", "writes"), [("last.ckpt", 1), ("last.ckpt", 3), ("best.ckpt", 1)])
 def test_a_kill_halfway_through_a_checkpoint_loses_nothing(small_arrays, tmp_path, name, writes):
     def train_until_killed():
-        lightning.SECONDS_BETWEEN_SAVES, write, left = 0, Path.write_bytes, [writes]
+        state.SECONDS_BETWEEN_SAVES, write, left = 0, Path.write_bytes, [writes]
 
         def write_half(path, content):
             left[0] -= path.name.endswith(name)

@@ -13,11 +13,19 @@ import dlmf
 from dlmf.data.loading import load_dataset
 from dlmf.errors import DivergedError, DlmfError
 from dlmf.fusion import LMF
+from dlmf.lightning import FusionModule
 from dlmf.runs.folders import writing_to
 from dlmf.runs.predictor import Predictor
-from dlmf.training import lightning
-from dlmf.training.learner import Learner
-from dlmf.training.stopping import StoppingRule
+from dlmf.training import state
+from dlmf.training.history import History
+
+PLATEAU = {"scheduler": "plateau", "scheduler.patience": 0, "scheduler.threshold": 0.5}
+# No epoch improves by this much, so it stops after the fourth.
+EARLY_STOPPING = {
+    "_target_": "lightning.pytorch.callbacks.EarlyStopping",
+    "monitor": "valid_loss",
+    "min_delta": 9,
+}
 
 
 @pytest.fixture
@@ -29,10 +37,10 @@ def train(small_arrays, tmp_path):
 
 
 def test_patience_counts_from_the_first_best_epoch():
-    rule = StoppingRule(max_epochs=500, patience=2)
+    rule = History(max_epochs=500, patience=2)
     for loss in (3.0, 2.0, 2.0, 2.5):
         assert not rule.finished
-        rule.record(0.0, loss)
+        rule.record({"valid_loss": loss})
     assert rule.finished and rule.best_epoch == 2
 
 
@@ -75,25 +83,34 @@ def test_units_change_nothing(train, small_arrays):
     )
 
 
-@pytest.mark.parametrize("steps_before_interrupt", [1, 4, 14])
-def test_an_interrupted_run_resumes_to_the_same_result(train, monkeypatch, steps_before_interrupt):
-    monkeypatch.setattr(lightning, "SECONDS_BETWEEN_SAVES", 0)
-    steps, step = [], Learner.step
+@pytest.mark.parametrize(
+    ("steps_before_interrupt", "settings"),
+    [
+        (1, {}),
+        (4, {"scheduler": "cosine", "optimizer": "sgd", "accumulate_grad_batches": 2}),
+        (14, {}),
+        (11, PLATEAU),
+        (11, PLATEAU | {"callbacks": "learning_rate_monitor"}),
+        (8, {"scheduler": "cosine", "callbacks": {"stop": EARLY_STOPPING}}),
+    ],
+)
+def test_an_interrupted_run_resumes_to_the_same_result(train, monkeypatch, steps_before_interrupt, settings):
+    monkeypatch.setattr(state, "SECONDS_BETWEEN_SAVES", 0)
+    steps, losses = [], FusionModule.losses
 
-    def interrupted(learner, *batches):
-        for units in batches:
-            steps.append(units)
-            if len(steps) == steps_before_interrupt:
-                raise KeyboardInterrupt
-            step(learner, units)
+    def interrupted(module, batch):
+        steps.append(batch)
+        if len(steps) == steps_before_interrupt:
+            raise KeyboardInterrupt
+        return losses(module, batch)
 
-    expected = train("whole", max_epochs=6)
-    monkeypatch.setattr(Learner, "step", interrupted)
+    expected = train("whole", max_epochs=6, **settings)
+    monkeypatch.setattr(FusionModule, "losses", interrupted)
     with pytest.raises(KeyboardInterrupt):
-        train("parts", max_epochs=6)
-    resumed = train("parts", max_epochs=6)
+        train("parts", max_epochs=6, **settings)
+    resumed = train("parts", max_epochs=6, **settings)
     assert resumed.metrics == expected.metrics
-    assert len(steps) <= 6 * 3 + 3
+    assert len(steps) <= expected.record["epochs"] * 3 + 3
     assert (resumed.folder / "metrics.csv").read_text() == (expected.folder / "metrics.csv").read_text()
 
 
@@ -132,7 +149,7 @@ def test_classification_and_its_floor(train, small_arrays):
     data = {k: v | {"labels": np.where(v["labels"] > 0.3, "=up()", "NA")} for k, v in small_arrays.items()}
     run = train("a", data, task="classification", max_epochs=25, learning_rate=0.01)
     floor = train("b", data, task="classification", model="constant")
-    assert floor.metrics["test"]["acc"] == 100 * np.mean(data["test"]["labels"] == "NA")
+    assert floor.metrics["test"]["acc"] == pytest.approx(100 * np.mean(data["test"]["labels"] == "NA"))
     assert run.metrics["valid"]["cross_entropy"] < 0.8 * floor.metrics["valid"]["cross_entropy"]
     assert set(run.predictions.label) == {"=up()", "NA"}
 
@@ -174,7 +191,7 @@ def test_checkpoints_run_no_code(train, tmp_path, monkeypatch):
 
 def test_a_newer_format_is_refused(train):
     run = train("a")
-    (run.folder / "run.json").write_text(json.dumps(run.record | {"version": 2}))
+    (run.folder / "run.json").write_text(json.dumps(run.record | {"version": 99}))
     with pytest.raises(DlmfError, match="upgrade dlmf"):
         train("a")
 
@@ -209,7 +226,7 @@ def test_a_finished_run_frees_its_data_and_model_without_the_garbage_collector(t
 
 def test_a_checkpoint_that_lacks_an_entry_is_refused_by_name(train, tmp_path):
     content = torch.load(train("run").checkpoint)
-    for key in content.keys() - {"kind"}:
+    for key in content.keys() - {"kind", "split_records"}:
         torch.save({name: value for name, value in content.items() if name != key}, tmp_path / "cut.ckpt")
         with pytest.raises(DlmfError, match=rf"cut\.ckpt is incomplete.*'{key}'"):
             dlmf.load(tmp_path / "cut.ckpt")

@@ -12,7 +12,7 @@ from dlmf.report.paper.claims import Finding, judge
 from dlmf.report.paper.costs import cost_verdict, flop_blocks, resource_blocks
 from dlmf.report.paper.verdicts import comparison_table, verdict_blocks
 from dlmf.report.results import Found, reading
-from dlmf.runs.folders import read_record
+from dlmf.runs.results import read_record
 
 CREDIT = (
     'The paper is "Dual Low-Rank Multimodal Fusion" (Jin, Huang, Li and Zhang, Findings of EMNLP 2020). '

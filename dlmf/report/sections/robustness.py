@@ -18,7 +18,7 @@ from dlmf.report.document import (
 from dlmf.report.leaderboard import Leaderboard
 from dlmf.report.results import reading
 from dlmf.report.rows import ModelRow
-from dlmf.runs.folders import Run
+from dlmf.runs.results import Run
 
 FILE = "robustness.csv"
 PERTURBATIONS = {"missing": "missing modality", "dropped_steps": "share of steps dropped", "noise": "noise"}

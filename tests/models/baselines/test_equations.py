@@ -4,12 +4,7 @@ import pytest
 import torch
 from torch import nn
 
-from dlmf.build import build_dataset, model_factory
-from dlmf.config.composing import compose
-from dlmf.training.data import TrainingData
-from dlmf.training.lanes import make_lane
-from dlmf.training.learner import Learner
-from dlmf.training.settings import TrainerSettings
+from dlmf.lightning import FusionModule, MultimodalDataModule
 
 DIMS = {"text": 5, "audio": 3, "video": 4}
 HIDDEN = {"text": 4, "audio": 2, "video": 6}
@@ -129,19 +124,14 @@ def test_bc_lstm_without_groups_reads_steps_of_any_length(build, draw):
 
 
 def test_batches_of_groups_hold_about_as_many_samples_as_other_batches():
-    config, cpu = (
-        compose("train", ["model=bc_lstm", "dataset=custom", "trainer.batch_size=20"]),
-        torch.device("cpu"),
-    )
     splits = {
         name: {"text": torch.randn(100, 2, 3).numpy(), "labels": torch.randn(100).numpy()}
         | {"groups": [f"{name}{row // 10}" for row in range(100)]}
         for name in ("train", "valid", "test")
     }
-    data = TrainingData(build_dataset(config["dataset"], splits), "regression", [], cpu)
-    settings = TrainerSettings.from_config(config["trainer"])
-    learner = Learner(model_factory(config["model"]), data, settings, 0, make_lane(cpu))
-    assert [len(groups) for groups in learner.start_epoch()] == [2] * 5
+    data = MultimodalDataModule(splits, batch_size=20)
+    FusionModule.for_data(data, model="bc_lstm")
+    assert [batch.rows.shape for batch in data.train_dataloader()] == [(2, 10)] * 5
 
 
 def decode(decoder, encoded):

@@ -5,7 +5,7 @@ import torch
 import dlmf
 from dlmf.data.batches import Inputs
 from dlmf.errors import DlmfError
-from dlmf.training.modality_dropout import drop_modalities
+from dlmf.modules.modality_dropout import drop_modalities
 
 
 @pytest.mark.parametrize("leading", [(6000,), (100, 60)])

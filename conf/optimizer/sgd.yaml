@@ -1,0 +1,4 @@
+name: sgd
+_target_: torch.optim.SGD
+momentum: 0.9
+nesterov: false
