@@ -3,7 +3,21 @@ path: null  # Your own copy, in any supported format.
 modalities: null  # Such as [audio,video]; null is all.
 mirror: null  # A URL or folder that stands in for the download address.
 root: data  # Where downloads and prepared data go.
-label_key: null  # The array of labels, if it has an unusual name.
+memory_gb: null  # Larger data is kept under root, and mapped. null is 1, or a third of the free memory if less.
+max_steps: auto  # Keep each sample's last steps. auto is 20 for aligned .csd files, else all, as null is.
+
+label_key: null  # The column or array of labels, if it has an unusual name. A list is several targets.
+columns:  # The same for other columns. Each takes a name, a list, a pattern such as mfcc_*, or first:last.
+  ids: null
+  groups: null
+  positions: null
+  split: null
+  transcripts: null
+  text: null
+  audio: null
+  video: null  # Add any other modality as +dataset.columns.NAME=...
+time_axis: null  # Of a clip's file, or one per modality. null is the axis whose size differs between clips.
+labels_per_step: null  # true makes each step of a dialogue a sample; null leaves it to the data.
 
 split_seed: 0  # For the splits that the data lacks, and for folds.
 fold: null  # From 0 to folds - 1, to cross-validate.
@@ -11,7 +25,6 @@ folds: 5
 
 # For .csd files and mmdataset objects only.
 align: true  # A step per word; false keeps each modality's own rows.
-max_steps: auto  # The last 20 if aligned, else all. Or a number, or null for all.
 sequences:  # Part of a sequence's name, where the automatic choice is not yours.
   labels: null
   words: null

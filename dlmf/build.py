@@ -32,7 +32,7 @@ def build_dataset(config: Mapping[Any, Any], data: Any = None, **options: Any) -
     """Load what a `dataset` section describes. `data` in memory takes the place of its path."""
     from dlmf.data.loading import load_dataset
 
-    settings = {key: value for key, value in to_plain(config).items() if key != "task"} | options
+    settings = to_plain(config) | options
     return _call_with_settings(
         load_dataset, "the dataset", **settings | ({} if data is None else {"path": data})
     )

@@ -33,7 +33,7 @@ def start_sweep(dataset: MultimodalDataset, folder: Path, overrides: list[str]) 
     folder.mkdir()
     with h5py.File(folder / "data.h5", "w") as file:
         for name, split in dataset.splits.items():
-            file.create_group(name).update({**split.features, "labels": split.labels})
+            file.create_group(name).update({**split.padded()[0], "labels": split.labels})
     command = [sys.executable, "-m", "dlmf", "sweep", "dataset.path=data.h5", "hydra.run.dir=.", *overrides]
     return subprocess.Popen(command, cwd=folder, stdout=subprocess.DEVNULL)
 

@@ -36,7 +36,9 @@ def ridge(path: str | None) -> Metrics:
     dataset = build_training_dataset(with_settings(config, {"dataset.path": path}))
     means, labels = {}, {}
     for name, split in dataset.splits.items():
-        means[name] = split.features["text"].sum(1) / split.masks["text"].sum(1, keepdims=True).clip(1)
+        means[name] = (
+            split.features["text"].padded()[0].sum(1) / split.features["text"].lengths.clip(1)[:, None]
+        )
         labels[name] = np.asarray(split.labels)
     task, results = fit_task("mosi", dataset.label_names, labels["train"]), []
     for penalty in PENALTIES:

@@ -17,6 +17,7 @@ from torch.utils.data import DataLoader, TensorDataset
 
 from dlmf.data.dataset import MultimodalDataset
 from dlmf.data.loading import load_dataset
+from dlmf.data.steps import Steps
 
 WIDTHS = {"audio": 5, "video": 20}
 
@@ -40,13 +41,13 @@ def mosi_sized(path: str | None) -> MultimodalDataset:
     dataset, random = load_dataset("mosi", path or _generated_text(), ["text"]), np.random.default_rng(0)
     splits = {}
     for name, split in dataset.splits.items():
-        mask = split.masks["text"]
+        mask = split.features["text"].mask()
         made = {
             m: random.standard_normal((*mask.shape, d), np.float32) * mask[..., None]
             for m, d in WIDTHS.items()
         }
-        features = {"text": split.features["text"]} | made
-        splits[name] = replace(split, features=features, masks=dict.fromkeys(features, mask))
+        made_steps = {name: Steps.from_padded(values, mask) for name, values in made.items()}
+        splits[name] = split.with_features({**split.features, **made_steps})
     return replace(dataset, splits=splits)
 
 
@@ -110,7 +111,7 @@ def stock_epoch_seconds(dataset: MultimodalDataset, config: dict[str, Any], epoc
     for name in ("train", "valid"):
         split: Any = dataset.splits[name]
         tensors = TensorDataset(
-            *map(torch.from_numpy, [*split.features.values(), split.labels[:, 0].astype("f4")])
+            *map(torch.from_numpy, [*split.padded()[0].values(), split.labels[:, 0].astype("f4")])
         )
         loaders.append(DataLoader(tensors, config["trainer"]["batch_size"], shuffle=name == "train"))
     logging.getLogger("pytorch_lightning").setLevel(logging.ERROR)

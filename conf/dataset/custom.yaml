@@ -4,4 +4,4 @@ defaults:
   - _self_
 
 name: custom
-task: regression  # Or classification.
+task: regression  # Or classification, or multilabel.

@@ -9,9 +9,11 @@ from dlmf.data.summary import plot_steps, summary_tables
 
 
 def run(config: DictConfig) -> None:
-    dataset = build_dataset(config.dataset)
+    dataset = build_dataset(config.dataset, needs_features=False)
     for table in summary_tables(dataset):
         results.print(table, "")
+    if not dataset.dims:
+        return
     picture = run_folder() / "steps.png"
     plot_steps(dataset, picture)
     results.print(f"A picture of each sample's steps: {picture}", soft_wrap=True)

@@ -11,6 +11,9 @@ from dlmf.config.composing import GROUPS, Given, adopt_files, compose, given_set
 from dlmf.config.values import CONFIG_FOLDER, flatten, with_settings
 from dlmf.errors import DlmfError, no_such_setting
 
+# Their keys are the names of the data's own modalities.
+_OPEN_DATASET_SECTIONS = ("dataset.columns", "dataset.time_axis")
+
 
 def compose_keywords(
     command: str, data: Any, keywords: Mapping[str, Any]
@@ -95,6 +98,8 @@ def _full_name(name: str, known: list[str]) -> str:
             key.removesuffix("other") + leaf for key in known if f".{key}".endswith(f".{parent}.other")
         ]
         matches += [name] * (parent in ("optimizer", "scheduler"))
+        if (section := f"dataset.{parent.removeprefix('dataset.')}") in _OPEN_DATASET_SECTIONS:
+            matches = [f"{section}.{leaf}"]
     # `patience` is the trainer's even beside a scheduler that has one.
     matches = [
         key for key in matches if not key.startswith(("optimizer", "scheduler", "callbacks"))

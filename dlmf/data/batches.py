@@ -8,12 +8,12 @@ import numpy as np
 import torch
 from torch import Tensor
 
-from dlmf.data.blocks import sample_blocks
 from dlmf.data.dataset import Split
 from dlmf.data.standardise import Standardiser
+from dlmf.data.steps import NO_SAMPLE
 from dlmf.errors import DlmfError
 
-FILLER = -1
+FILLER = NO_SAMPLE
 MAX_EVALUATION_SAMPLES = 256
 # Larger tensors would get fresh pages from the system each time, which costs more than the arithmetic.
 MAX_EVALUATION_VALUES = 2**22
@@ -62,39 +62,45 @@ def unit_table(split: Split, layout: Layout) -> np.ndarray:
     return table
 
 
-def _steps_to_keep(masks: dict[str, np.ndarray], aligned: bool) -> dict[str, np.ndarray]:
-    sequences = {name: mask for name, mask in masks.items() if mask.shape[1] > 1}
-    if not aligned or not sequences:
-        return masks
-    if len({mask.shape[1] for mask in sequences.values()}) > 1:
-        lengths = ", ".join(f"{name} has {mask.shape[1]}" for name, mask in sequences.items())
+def _shared_steps(split: Split, rows: np.ndarray, layout: Layout) -> np.ndarray | None:
+    """For an aligned model, (rows, steps): true where any modality of several steps has a real one."""
+    sequences = {name: steps for name, steps in split.features.items() if steps.length > 1}
+    if not layout.aligned or not sequences:
+        return None
+    if len({steps.length for steps in sequences.values()}) > 1:
+        lengths = ", ".join(f"{name} has {steps.length}" for name, steps in sequences.items())
         raise DlmfError(f"this model needs the modalities aligned step by step, but {lengths}")
-    real_in_any = np.logical_or.reduce(list(sequences.values()))
-    return {name: real_in_any if name in sequences else mask for name, mask in masks.items()}
+    return np.logical_or.reduce([steps.take(rows).mask() for steps in sequences.values()])
 
 
 def arrange(
     split: Split, rows: np.ndarray, standardiser: Standardiser, layout: Layout, device: torch.device
 ) -> Inputs:
-    """The given rows, standardised, with real steps moved to the front and spare padding cut off.
+    """The given rows, standardised, with real steps moved to the front and padded to the longest.
 
     Dropout then meets the same tensors however a file was padded. `rows` gives the leading axes.
     """
-    flat = rows.ravel()
-    masks = {name: split.masks[name][flat] & (flat != FILLER)[:, None] for name in standardiser.dims}
-    inputs = Inputs({}, {})
-    for name, keep in _steps_to_keep(masks, layout.aligned).items():
-        order = np.argsort(~keep, axis=1, kind="stable")[:, : max(1, keep.sum(1).max())]
-        mask = np.take_along_axis(masks[name], order, 1)
-        features = torch.zeros(mask.size, standardiser.dims[name], device=device)
-        cells = np.flatnonzero(mask)
-        samples, steps = flat[cells // mask.shape[1]], order[mask]
-        for block in sample_blocks((len(cells), features.shape[1])):
-            raw = torch.from_numpy(split.features[name][samples[block], steps[block]]).to(device)
-            places = torch.from_numpy(cells[block]).to(device)
-            features.index_copy_(0, places, standardiser.scalers[name].of_real_steps(raw))
-        inputs.features[name] = features.view(*rows.shape, mask.shape[1], -1)
-        inputs.masks[name] = torch.from_numpy(mask).to(device).unflatten(0, rows.shape)
+    flat, inputs = rows.ravel(), Inputs({}, {})
+    shared = _shared_steps(split, flat, layout)
+    for name, scaler in standardiser.scalers.items():
+        steps = split.features[name].take(flat)
+        order = shared.cumsum(1) - 1 if shared is not None and steps.length > 1 else None
+        length = max(1, steps.lengths.max() if order is None else order.max() + 1)
+        features = torch.zeros(len(flat) * length, steps.width, device=device)
+        mask = np.zeros(len(features), bool)
+        for block in steps.blocks():
+            sample, place, stored = steps.locate(block)
+            rank = (
+                np.arange(len(sample)) - np.searchsorted(sample, sample)
+                if order is None
+                else order[block][sample, place]
+            )
+            cells = (block.start + sample) * length + rank
+            mask[cells] = True
+            raw = torch.from_numpy(steps.read(stored)).to(device)
+            features.index_copy_(0, torch.from_numpy(cells).to(device), scaler.of_real_steps(raw))
+        inputs.features[name] = features.view(*rows.shape, length, -1)
+        inputs.masks[name] = torch.from_numpy(mask).to(device).view(*rows.shape, length)
     return inputs
 
 
@@ -103,7 +109,7 @@ def evaluation_batches(
 ) -> Iterator[tuple[np.ndarray, Inputs]]:
     """Every sample once: the rows of each batch, and its inputs. Only one batch is made at a time."""
     table = unit_table(split, layout)
-    values_per_sample = sum(split.features[name][0].size for name in standardiser.dims)
+    values_per_sample = sum(steps.length * steps.width for steps in split.features.values())
     samples = min(MAX_EVALUATION_SAMPLES, MAX_EVALUATION_VALUES // values_per_sample)
     size = max(1, samples // table[0].size)
     for start in range(0, len(table), size):

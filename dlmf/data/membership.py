@@ -7,8 +7,8 @@ from collections.abc import Mapping, Sequence
 import numpy as np
 from numpy.typing import NDArray
 
-from dlmf.data.blocks import sample_blocks
 from dlmf.data.dataset import SPLITS, MultimodalDataset, Split
+from dlmf.data.steps import Steps
 
 # Per split, and per modality, "ids" and "transcripts": each sample's 64-bit hash, in base64.
 # Checkpoints store these, so the hashes below must never change.
@@ -61,7 +61,7 @@ def _joined(parts: Sequence[Mapping[str, NDArray[np.uint64]]]) -> Hashes:
 
 
 def _hashes(split: Split) -> Hashes:
-    hashes = {name: _hash_steps(name, steps, split.masks[name]) for name, steps in split.features.items()}
+    hashes = {name: _hash_steps(name, steps) for name, steps in split.features.items()}
     for name, texts in (("ids", split.ids), ("transcripts", split.transcripts)):
         if texts is not None:
             hashes[name] = np.fromiter((_hash_text(f"{name} {text}") for text in texts.tolist()), np.uint64)
@@ -72,13 +72,17 @@ def _hash_text(text: str) -> int:
     return int.from_bytes(hashlib.blake2b(text.encode(errors="replace"), digest_size=8).digest())
 
 
-def _hash_steps(name: str, steps: NDArray[np.float32], mask: NDArray[np.bool_]) -> NDArray[np.uint64]:
+def _hash_steps(name: str, steps: Steps) -> NDArray[np.uint64]:
     """Σ_t Σ_f a_t b_f bits(x_tf) mod 2⁶⁴, with fixed random a and b. Padding and zero steps add nothing."""
-    weights = np.random.PCG64(_hash_text(name)).random_raw(sum(steps.shape[1:]) + 1) | np.uint64(1)
-    of_feature, of_step = np.split(weights, [steps.shape[2]])
-    hashes = np.empty(len(steps), np.uint64)
-    for block in sample_blocks(steps.shape):
-        bits = steps[block].astype(np.float32, copy=False).view(np.uint32)
-        sums = np.einsum("ntf,f->nt", bits, of_feature) * mask[block]
-        hashes[block] = (sums * of_step[np.cumsum(sums != 0, axis=1)]).sum(axis=1)
+    weights = np.random.PCG64(_hash_text(name)).random_raw(steps.width + steps.length + 1) | np.uint64(1)
+    of_feature, of_step = np.split(weights, [steps.width])
+    hashes = np.zeros(len(steps), np.uint64)
+    for block in steps.blocks():
+        sample, _, stored = steps.locate(block)
+        sums = np.einsum(
+            "tf,f->t", steps.read(stored).astype(np.float32, copy=False).view(np.uint32), of_feature
+        )
+        sample, sums = sample[sums != 0], sums[sums != 0]
+        rank = np.arange(1, len(sample) + 1) - np.searchsorted(sample, sample)
+        np.add.at(hashes[block], sample, sums * of_step[rank])
     return hashes

@@ -23,16 +23,22 @@ _MODALITY_NAMES = {
     "audio": ("audio", "acoustic", "covarep"),
     "video": ("video", "vision", "visual", "facet"),
 }
+_PEOPLE = ("speaker", "subject", "participant", "patient", "actor", "person", "user")
+_OCCASIONS = ("session", "video_id", "video_ids", "dialogue", "dialog", "conversation")
+_ENDINGS = ("s", "", "_ids", "_id", "id", "_name")
 # Where data holds several names of one column, the earliest here wins.
 COLUMN_NAMES = {
     "labels": ("labels", "label", "regression_labels", "y", "targets", "target", "classification_labels"),
     "ids": ("ids", "id", "sample_ids", "sample_id", "segment_ids", "segment_id"),
-    "groups": ("groups", "group", "speakers", "speaker", "speaker_ids", "speaker_id", "subjects", "subject",
-               "subject_ids", "subject_id", "video_ids", "video_id"),
+    "groups": (
+        "groups",
+        "group",
+        *(name + ending for name in (*_PEOPLE, *_OCCASIONS) for ending in _ENDINGS),
+    ),
     "positions": ("positions", "position"),
-    "transcripts": ("transcripts", "transcript", "raw_text"),
+    "transcripts": ("transcripts", "transcript", "raw_text", "transcription", "utterance", "sentence"),
     "split": ("split", "splits"),
-}  # fmt: skip
+}
 
 
 def as_text(value: object) -> str:
@@ -58,24 +64,31 @@ def modality_name(key: object) -> str:
     return next((modality for modality, names in _MODALITY_NAMES.items() if name in names), name)
 
 
-def name_modalities(keys: Collection[str]) -> dict[str, str]:
-    """Map each modality's name to its key. Keys that would share a name keep their own."""
-    names = [modality_name(key) for key in keys]
-    return {name if names.count(name) == 1 else key: key for key, name in zip(keys, names, strict=True)}
-
-
-def choose_modalities(available: Collection[str], wanted: Sequence[str] | None) -> list[str]:
+def choose_modalities(
+    available: Collection[str], wanted: Sequence[str] | None, skip_absent: bool = False
+) -> list[str]:
     """The wanted modalities, or all, under their available names and in modality order."""
     if wanted is None:
         return in_modality_order(available)
     chosen = []
     for name in wanted:
         spellings = [str(name), plain_name(name), modality_name(name)]
-        match = next((spelling for spelling in spellings if spelling in available), None)
-        if match is None:
+        if matches := [spelling for spelling in spellings if spelling in available]:
+            chosen.append(matches[0])
+        elif not skip_absent:
             raise DlmfError(f"no modality {name!r}; the data has {', '.join(in_modality_order(available))}")
-        chosen.append(match)
     return in_modality_order(chosen)
+
+
+def describe(split: str, key: str) -> str:
+    """An array's name, for a message."""
+    return key if split == UNSPLIT else f"{split}/{key}"
+
+
+def row_ids(split: str, count: int) -> NDArray[np.str_]:
+    """What stands in for the ids of data that has none."""
+    prefix = "" if split == UNSPLIT else f"{split}_"
+    return as_texts(f"{prefix}{row}" for row in range(count))
 
 
 def default_label_names(count: int) -> tuple[str, ...]:

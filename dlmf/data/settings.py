@@ -2,13 +2,17 @@
 
 from collections.abc import Mapping, Sequence
 from os import PathLike
+from pathlib import Path
 from typing import Annotated, Any, Literal, Self
 
 import numpy as np
 from pydantic import BeforeValidator, Field, field_validator, model_validator
 
-from dlmf.config.settings import Count, Index, Settings
+from dlmf.config.settings import Amount, Count, Index, Settings
 from dlmf.data.benchmarks.registry import BENCHMARKS
+from dlmf.data.naming import COLUMN_NAMES, modality_name
+from dlmf.data.options import ReadOptions
+from dlmf.data.storage import Store
 from dlmf.errors import DlmfError
 
 _PAPER_STEPS = 20
@@ -37,7 +41,11 @@ class DatasetSettings(Settings):
     modalities: Annotated[list[str] | None, BeforeValidator(as_names)] = None
     mirror: Name | None = None
     root: Name = "data"
-    label_key: Name | None = None
+    memory_gb: Amount | None = None
+    label_key: Name | list[Name] | None = None
+    columns: Mapping[str, Name | list[Name] | None] | None = None
+    time_axis: int | Mapping[str, int] | None = None
+    labels_per_step: bool | None = None
     split_seed: Index = 0
     fold: int | None = None
     folds: Annotated[int, Field(ge=2)] = 5
@@ -62,3 +70,30 @@ class DatasetSettings(Settings):
     @property
     def steps_to_keep(self) -> int | None:
         return (_PAPER_STEPS if self.align else None) if self.max_steps == "auto" else self.max_steps
+
+    def options(self, trained: Mapping[str, Any]) -> ReadOptions:
+        """What these settings leave open is as it was for the model that `trained` describes, if any."""
+        roles = {alias: role for role, aliases in COLUMN_NAMES.items() for alias in aliases[:2]}
+        given = {**(self.columns or {}), **({"labels": self.label_key} if self.label_key else {})}
+        columns = {
+            roles.get(role, modality_name(role)): names if isinstance(names, list) else [names]
+            for role, names in given.items()
+            if names
+        }
+        axes = self.time_axis
+        limit = None if self.memory_gb is None else self.memory_gb * 2**30
+        return ReadOptions(
+            self.modalities,
+            columns,
+            {**BENCHMARKS[self.name].columns, **trained.get("columns", {})},
+            trained.get("task", self.task),
+            {modality_name(name): axis for name, axis in axes.items()}
+            if isinstance(axes, Mapping)
+            else trained.get("time_axis")
+            if axes is None
+            else axes,
+            trained.get("labels_per_step") if self.labels_per_step is None else self.labels_per_step,
+            sequence_widths=trained.get("sequence_widths", {}),
+            zeros_are_absent=trained.get("zeros_are_absent", False),
+            store=Store(Path(self.root).expanduser() / "prepared", limit),
+        )

@@ -11,8 +11,9 @@ from typing import Any
 import numpy as np
 from numpy.typing import NDArray
 
-from dlmf.data.dataset import SPLITS, MultimodalDataset, Split
+from dlmf.data.dataset import SPLITS, MultimodalDataset, Split, concatenate
 from dlmf.data.naming import UNSPLIT, some
+from dlmf.data.options import ReadOptions
 from dlmf.errors import DlmfError
 
 log = logging.getLogger(__name__)
@@ -23,14 +24,16 @@ _MIN_DISTINCT_SAMPLES = 20
 _SMALL_DATA = 1000
 
 
-def divide(dataset: MultimodalDataset, seed: int, fold: int | None, folds: int) -> MultimodalDataset:
+def divide(
+    dataset: MultimodalDataset, seed: int, fold: int | None, folds: int, options: ReadOptions
+) -> MultimodalDataset:
     """The three splits of a run, with a line in the log on how they were made."""
     if fold is not None:
         count = sum(map(len, dataset.splits.values()))
         remark = "" if UNSPLIT in dataset.splits else "; the data's own splits are set aside"
         log.info("Fold %d of 0 to %d, over all %d samples%s", fold, folds - 1, count, remark)
-        return cross_validation_fold(dataset, fold, folds, seed)
-    divided = hold_out(dataset, seed)
+        return cross_validation_fold(dataset, fold, folds, seed, options)
+    divided = hold_out(dataset, seed, options)
     if made := [name for name in SPLITS[1:] if name in divided.splits and name not in dataset.splits]:
         log.info(
             "The data has no %s split, so %s samples were held out, %s (dataset.split_seed=%d)",
@@ -44,7 +47,7 @@ def divide(dataset: MultimodalDataset, seed: int, fold: int | None, folds: int) 
     return divided
 
 
-def hold_out(dataset: MultimodalDataset, seed: int) -> MultimodalDataset:
+def hold_out(dataset: MultimodalDataset, seed: int, options: ReadOptions) -> MultimodalDataset:
     """Hold each missing split out of the training samples. Data with no training samples stays as it is."""
     splits = {"train" if name == UNSPLIT else name: split for name, split in dataset.splits.items()}
     missing = [name for name in SPLITS if name not in splits]
@@ -52,20 +55,27 @@ def hold_out(dataset: MultimodalDataset, seed: int) -> MultimodalDataset:
         return dataset
     pool = splits["train"]
     shares = [1 - HELD_OUT_SHARE * len(missing)] + [HELD_OUT_SHARE] * len(missing)
-    parts = _partition(pool, _units(pool), np.arange(len(pool)), shares, seed)
+    parts = _partition(pool, _units(pool), np.arange(len(pool)), shares, seed, options.task)
     splits |= {name: pool.take(rows) for name, rows in zip(["train", *missing], parts, strict=True)}
     return replace(dataset, splits={name: splits[name] for name in SPLITS})
 
 
-def cross_validation_fold(dataset: MultimodalDataset, fold: int, folds: int, seed: int) -> MultimodalDataset:
+def cross_validation_fold(
+    dataset: MultimodalDataset, fold: int, folds: int, seed: int, options: ReadOptions
+) -> MultimodalDataset:
     """Pool all samples, test on part `fold` of `folds`, and hold validation samples out of the rest."""
-    pool = concatenate(list(dataset.splits.values()))
+    for column in ("labels", "groups"):
+        if len({getattr(split, column) is None for split in dataset.splits.values()}) > 1:
+            raise DlmfError(f"cross-validation pools the splits, but only some of them have {column}")
+    pool = concatenate(list(dataset.splits.values()), options.store)
     if folds > len(pool):
         raise DlmfError(f"cannot divide {len(pool)} samples into {folds} folds")
     units = _units(pool)
-    test = _partition(pool, units, np.arange(len(pool)), [1 / folds] * folds, seed)[fold]
+    test = _partition(pool, units, np.arange(len(pool)), [1 / folds] * folds, seed, options.task)[fold]
     rest = np.setdiff1d(np.arange(len(pool)), test)
-    train, valid = _partition(pool, units, rest, [1 - HELD_OUT_SHARE, HELD_OUT_SHARE], [seed, fold + 1])
+    train, valid = _partition(
+        pool, units, rest, [1 - HELD_OUT_SHARE, HELD_OUT_SHARE], [seed, fold + 1], options.task
+    )
     parts = zip(SPLITS, (train, valid, test), strict=True)
     return replace(dataset, splits={name: pool.take(rows) for name, rows in parts})
 
@@ -83,7 +93,12 @@ def _units(split: Split) -> NDArray[Any]:
 
 
 def _partition(
-    split: Split, units: NDArray[Any], rows: NDArray[np.intp], shares: Sequence[float], seed: int | list[int]
+    split: Split,
+    units: NDArray[Any],
+    rows: NDArray[np.intp],
+    shares: Sequence[float],
+    seed: int | list[int],
+    task: str | None,
 ) -> list[NDArray[np.intp]]:
     """Divide `rows` in about these shares. Units stay whole, and classes are spread evenly."""
     names = units[rows]
@@ -94,7 +109,7 @@ def _partition(
     if count < len(shares):
         unit = "distinct samples" if split.groups is None else "groups"
         raise DlmfError(f"cannot divide {count} {unit} ({some(np.unique(names))}) into {len(shares)} parts")
-    classes = _classes(split.labels, rows)[first_rows]
+    classes = _classes(split.labels, rows, task)[first_rows]
     # The generator's raw stream, unlike its shuffles, is the same in every NumPy release.
     draws = np.random.PCG64(seed).random_raw(count)
     place = np.empty(count)
@@ -112,38 +127,14 @@ def _partition(
     return [rows[part_of_group[group_of_row] == part] for part in range(len(shares))]
 
 
-def _classes(labels: NDArray[Any] | None, rows: NDArray[np.intp]) -> NDArray[np.intp]:
+def _classes(labels: NDArray[Any] | None, rows: NDArray[np.intp], task: str | None) -> NDArray[np.intp]:
     """A class number per row, or all zeros where the labels are too varied to be classes."""
     if labels is not None:
         values = np.nan_to_num(labels[rows], nan=np.inf) if labels.dtype.kind == "f" else labels[rows]
         distinct, classes = np.unique(values, axis=0, return_inverse=True)
-        if len(distinct) <= min(_MAX_CLASSES, len(rows) // 3):
+        if len(distinct) <= len(rows) // 3 and (len(distinct) <= _MAX_CLASSES or task == "classification"):
             return classes.reshape(-1)
     return np.zeros(len(rows), np.intp)
-
-
-def concatenate(splits: Sequence[Split]) -> Split:
-    def pad_and_join(arrays: list[NDArray[Any]]) -> NDArray[Any]:
-        steps = max(array.shape[1] for array in arrays)
-        joined = np.zeros((sum(map(len, arrays)), steps, *arrays[0].shape[2:]), arrays[0].dtype)
-        start = 0
-        for array in arrays:
-            joined[start : start + len(array), : array.shape[1]] = array
-            start += len(array)
-        return joined
-
-    if len(splits) == 1:
-        return splits[0]
-    columns: dict[str, Any] = {}
-    for column in ("labels", "ids", "groups", "positions", "transcripts"):
-        parts = [getattr(split, column) for split in splits if getattr(split, column) is not None]
-        if 0 < len(parts) < len(splits) and column in ("labels", "groups"):
-            raise DlmfError(f"the splits must be pooled, but only some of them have {column}")
-        columns[column] = np.concatenate(parts) if len(parts) == len(splits) else None
-    names = splits[0].features
-    features = {name: pad_and_join([split.features[name] for split in splits]) for name in names}
-    masks = {name: pad_and_join([split.masks[name] for split in splits]) for name in names}
-    return Split(features, masks, **columns)
 
 
 def find_overlaps(dataset: MultimodalDataset) -> list[str]:
@@ -176,18 +167,18 @@ def _possible_copies(splits: Mapping[str, Split]) -> dict[str, dict[int, bytes]]
 
 
 def _glimpses(split: Split) -> dict[int, Hashable]:
-    filled = {name: np.count_nonzero(mask, axis=1) > 0 for name, mask in split.masks.items()}
-    rows = np.flatnonzero(np.any(list(filled.values()), axis=0))
+    rows = np.flatnonzero(np.any([steps.lengths > 0 for steps in split.features.values()], axis=0))
     parts: list[Iterable[bytes]] = []
-    for name, mask in split.masks.items():
-        first_steps = split.features[name][rows, mask.argmax(axis=1)[rows], :16]
-        first_steps[~filled[name][rows]] = 0
+    for steps in split.features.values():
+        filled = steps.lengths[rows] > 0
+        first_steps = np.zeros((len(rows), min(16, steps.width)), np.float32)
+        first_steps[filled] = steps.values[steps.first_real()[rows[filled]], :16]
         parts.append(map(np.ndarray.tobytes, first_steps))
     return dict(zip(rows.tolist(), map(hash, zip(*parts, strict=True)), strict=True))
 
 
 def _digest(split: Split, row: int) -> bytes:
     digest = hashlib.sha256(repr(None if split.labels is None else split.labels[row].tolist()).encode())
-    for name, values in split.features.items():
-        digest.update(values[row, split.masks[name][row]].tobytes() + b"|")
+    for steps in split.features.values():
+        digest.update(steps[row].tobytes() + b"|")
     return digest.digest()

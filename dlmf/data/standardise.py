@@ -6,8 +6,8 @@ import numpy as np
 import torch
 from torch import Tensor, nn
 
-from dlmf.data.blocks import sample_blocks
 from dlmf.data.dataset import Split
+from dlmf.data.steps import Steps
 
 
 class FeatureScaler(nn.Module):
@@ -18,16 +18,17 @@ class FeatureScaler(nn.Module):
 
     def __init__(self, dim: int) -> None:
         super().__init__()
-        self.register_buffer("mean", torch.zeros(dim))
+        # In float64 for the sake of features that are; float32 ones meet it rounded.
+        self.register_buffer("mean", torch.zeros(dim, dtype=torch.float64))
         self.register_buffer("gain", torch.ones(dim))
 
-    def fit(self, steps: np.ndarray, mask: np.ndarray) -> None:
+    def fit(self, steps: Steps) -> None:
         """Use the finite values of the real steps, in float64 and a block at a time."""
 
         def moments(centre: np.ndarray) -> np.ndarray:
             sums = np.zeros((3, steps.shape[2]))
-            for block in sample_blocks(steps.shape):
-                values = steps[block][mask[block]] - centre
+            for block in steps.blocks():
+                values = steps.real(block) - centre
                 finite = np.isfinite(values)
                 values[~finite] = 0
                 sums += finite.sum(0), values.sum(0), np.einsum("ij,ij->j", values, values)
@@ -36,17 +37,22 @@ class FeatureScaler(nn.Module):
         mean = moments(np.zeros(steps.shape[2]))[0]
         spread = np.sqrt(moments(mean)[1])
         # Nothing can be learnt about a feature that never varies in training, so it is switched off.
-        varies = spread > np.maximum(1e-7 * np.abs(mean), 1e-30)
+        varies = spread > np.maximum(
+            (1e-7 if steps.values.dtype == np.float32 else 1e-14) * np.abs(mean), 1e-30
+        )
         self.mean.copy_(torch.from_numpy(mean))
         self.gain.copy_(torch.from_numpy(varies / np.where(varies, spread, 1)))
 
+    def _centred(self, steps: Tensor) -> Tensor:
+        return (steps - self.mean.to(steps.dtype)).float()
+
     def forward(self, steps: Tensor, mask: Tensor) -> Tensor:
-        return torch.where(mask.unsqueeze(-1) & steps.isfinite(), (steps - self.mean) * self.gain, 0)
+        return torch.where(mask.unsqueeze(-1) & steps.isfinite(), self._centred(steps) * self.gain, 0)
 
     def of_real_steps(self, steps: Tensor) -> Tensor:
         """`forward` for (steps, features) that are all real. A CPU is slow to choose value by value."""
         if steps.sum().isfinite():
-            return (steps - self.mean).mul_(self.gain)
+            return self._centred(steps).mul_(self.gain)
         return self(steps, steps.new_ones(len(steps), dtype=torch.bool))
 
 
@@ -62,7 +68,7 @@ class Standardiser(nn.Module):
     def fit(self, train: Split, skip: tuple[str, ...] = ()) -> None:
         for name, scaler in self.scalers.items():
             if name not in skip:
-                scaler.fit(train.features[name], train.masks[name])
+                scaler.fit(train.features[name])
 
     def forward(self, features: Mapping[str, Tensor], masks: Mapping[str, Tensor]) -> dict[str, Tensor]:
         return {name: scaler(features[name], masks[name]) for name, scaler in self.scalers.items()}

@@ -10,7 +10,6 @@ from rich import box
 from rich.table import Table
 from rich.text import Text
 
-from dlmf.data.blocks import count_non_finite
 from dlmf.data.dataset import MultimodalDataset, Split
 from dlmf.files import atomic_path
 
@@ -51,19 +50,24 @@ def summary_tables(dataset: MultimodalDataset) -> list[Table]:
     steps.caption = "gaps: samples with an absent step between two real ones"
     for modality in dataset.dims:
         for index, (name, split) in enumerate(dataset.splits.items()):
-            features, mask = split.features[modality], split.masks[modality]
+            features = split.features[modality]
+            mask = features.mask()
             empty = int((~mask.any(axis=1)).sum())
             heading = (Text("" if index else modality), name)
             shapes.add_row(
                 *heading,
                 *map(str, features.shape[1:]),
                 f"{empty:,} ({empty / len(split):.0%})" if empty else "0",
-                *(f"{count:,}" for count in count_non_finite(features)),
+                *(f"{count:,}" for count in features.count_non_finite()),
             )
             mean = f"{mask.sum(axis=1).mean():.1f}"
             steps.add_row(*heading, _strip(mask), mean, padding_side(mask), f"{count_with_gaps(mask):,}")
     labelled = {name: split.labels for name, split in dataset.splits.items() if split.labels is not None}
-    return [sizes, shapes, steps] + ([_label_table(labelled, dataset.label_names)] if labelled else [])
+    return (
+        [sizes]
+        + [shapes, steps] * bool(dataset.dims)
+        + ([_label_table(labelled, dataset.label_names)] if labelled else [])
+    )
 
 
 def _table(title: str, text_columns: int, *headers: str) -> Table:
@@ -141,7 +145,7 @@ def plot_steps(dataset: MultimodalDataset, path: Path) -> None:
     for top, bottom, modality in zip(panels[0], panels[-1], dataset.dims, strict=True):
         top.set_title(modality, parse_math=False)
         bottom.set_xlabel("step")
-        bottom.set_xlim(0.5, max(split.masks[modality].shape[1] for split in dataset.splits.values()) + 0.5)
+        bottom.set_xlim(0.5, max(split.features[modality].length for split in dataset.splits.values()) + 0.5)
     figure.suptitle("Real steps (dark), shortest samples first")
     figure.tight_layout()
     with atomic_path(path) as partial:
@@ -150,7 +154,7 @@ def plot_steps(dataset: MultimodalDataset, path: Path) -> None:
 
 def _plot_split(panels: Sequence[Any], split: Split) -> None:
     # One order for all modalities, so that a row is the same sample in each panel.
-    order = np.lexsort([mask.sum(axis=1) for mask in reversed(list(split.masks.values()))])
+    order = np.lexsort([steps.lengths for steps in reversed(list(split.features.values()))])
     for panel, mask in zip(panels, split.masks.values(), strict=True):
         picture = _shrink(_shrink(mask[order], 0, _PICTURE_CELLS[0]), 1, _PICTURE_CELLS[1])
         extent = (0.5, mask.shape[1] + 0.5, len(mask), 0)

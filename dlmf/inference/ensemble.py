@@ -18,11 +18,12 @@ def _shared_parts(predictor: Predictor) -> dict[str, Any]:
     settings = text["settings"] if text else {}
     return {
         "modalities": predictor.standardiser.dims,
+        "feature names": (predictor.reading or {}).get("feature_names", {}),
         "training labels": predictor.task.describe(),
         "way of batching": predictor.layout,
         "text encoder": text
         and (text["digest"], settings["layer"] - settings["tuned_layers"], settings["max_tokens"]),
-        "standardisation": [values.tolist() for values in predictor.standardiser.buffers()],
+        "standardisation": [values.float().tolist() for values in predictor.standardiser.buffers()],
     }
 
 
@@ -49,6 +50,7 @@ def combine(predictors: Sequence[Predictor]) -> Predictor:
         first.text_encoder,
         first.one_step,
         list(records.values()),
+        first.reading,
     )
 
 

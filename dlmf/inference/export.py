@@ -52,7 +52,7 @@ class Graph(nn.Module):
         if self.encoder:
             features[TEXT] = self.encoder.hidden_states(features[TEXT], given[TEXT])[-1]
         masks = {
-            name: given[name] if name in given else (steps.isfinite() & (steps != 0)).any(2)
+            name: given[name] if name in given else self._real_steps(name, steps)
             for name, steps in features.items()
         }
         task = self.predictor.task
@@ -60,6 +60,10 @@ class Graph(nn.Module):
             members = task(self.predictor.run_members(self.predictor.standardiser(features, masks), masks))
         mean = task.link(members.mean(1))
         return (mean, task.link(members).std(1)) if "spread" in self.outputs else (mean,)
+
+    def _real_steps(self, name: str, steps: Tensor) -> Tensor:
+        zero_is_value = name in self.predictor.one_step and self.predictor.reading is not None
+        return (steps.isfinite() if zero_is_value else steps.isfinite() & (steps != 0)).any(2)
 
     def sample(self, batch: int, lengths: dict[str, int]) -> dict[str, Tensor]:
         """Random inputs of the training data's scale, with some steps absent."""
@@ -71,7 +75,7 @@ class Graph(nn.Module):
                 mask = torch.arange(lengths[name]) <= torch.randint(lengths[name], (batch, 1))
             else:
                 noise = torch.randn(*mask.shape, len(scaler.mean)) / scaler.gain.where(scaler.gain > 0, 1)
-                inputs[name] = (scaler.mean + noise) * mask.unsqueeze(2)
+                inputs[name] = (scaler.mean.float() + noise).where(mask.unsqueeze(2), torch.nan)
             inputs[f"{name}_mask"] = mask
         return inputs
 
@@ -83,7 +87,7 @@ class Graph(nn.Module):
             features[TEXT] = self.encoder.hidden_states(inputs[TEXT], inputs[f"{TEXT}_mask"])[-1]
         masks = {name: inputs[f"{name}_mask"].numpy() for name in features}
         ids = np.arange(len(next(iter(masks.values()))))
-        split = Split({name: steps.numpy() for name, steps in features.items()}, masks, None, ids)
+        split = Split.from_padded({name: steps.numpy() for name, steps in features.items()}, masks, None, ids)
         return self.predictor.task.readable(self.predictor.outputs(split))
 
 

@@ -10,6 +10,7 @@ import torch
 from dlmf.data.batches import MAX_EVALUATION_SAMPLES, MAX_EVALUATION_VALUES, arrange
 from dlmf.data.dataset import Split
 from dlmf.data.naming import some
+from dlmf.data.steps import Steps
 from dlmf.errors import DlmfError, require_positive_integers
 from dlmf.inference.explanation import Explanation, ModalityExplanation
 from dlmf.pretrained.settings import TEXT
@@ -37,9 +38,9 @@ def choose_rows(splits: Mapping[str, Split], samples: int | Sequence[Any]) -> li
 
 def words_of(split: Split, row: int) -> list[str] | None:
     """The word of each real step of text, where the transcript has one word a step and so leaves no doubt."""
-    if split.transcripts is None or TEXT not in split.masks:
+    if split.transcripts is None or TEXT not in split.features:
         return None
-    words, steps = split.transcripts[row].split(), np.flatnonzero(split.masks[TEXT][row])
+    words, steps = split.transcripts[row].split(), split.features[TEXT].locate(np.array([row])).place
     if len(words) == len(steps):
         return words
     # Words without a vector leave gaps.
@@ -71,14 +72,18 @@ def _outputs_without(
     predictor: Predictor, context: Split, row: int, cuts: list[tuple[str, Any]]
 ) -> np.ndarray:
     """The row's outputs, (cuts, out_dim), each with a modality's given steps absent from that row alone."""
-    values = sum(steps.size for steps in context.features.values())
+    values = sum(len(steps) * steps.length * steps.width for steps in context.features.values())
     size = max(1, min(MAX_EVALUATION_SAMPLES // len(context), MAX_EVALUATION_VALUES // values))
     outputs = []
     for start in range(0, len(cuts), size):
         chunk = cuts[start : start + size]
         copies = context.take(np.tile(np.arange(len(context)), len(chunk)))
+        features, masks = copies.padded()
         for copy, (name, steps) in enumerate(chunk):
-            copies.masks[name][copy * len(context) + row, steps] = False
+            masks[name][copy * len(context) + row, steps] = False
+        copies = copies.with_features(
+            {name: Steps.from_padded(features[name], masks[name]) for name in masks}
+        )
         if context.groups is not None:
             copies = replace(copies, groups=np.arange(len(chunk)).repeat(len(context)))
         outputs.append(predictor.outputs(copies)[row :: len(context)])
@@ -90,7 +95,7 @@ def explain_sample(
 ) -> Explanation:
     """Explain one row of `context`, which holds that sample and any others that its prediction reads."""
     task, names = predictor.task, list(predictor.standardiser.dims)
-    steps = {name: np.flatnonzero(context.masks[name][row]) for name in names}
+    steps = {name: context.features[name].locate(np.array([row])).place for name in names}
     cuts: list[tuple[str, Any]] = [(names[0], slice(0))]
     cuts += [(name, cut) for name in names for cut in (slice(None), *steps[name])]
     outputs = _outputs_without(predictor, context, row, cuts)

@@ -11,10 +11,11 @@ import numpy as np
 import torch
 from numpy.typing import NDArray
 
-from dlmf.data.dataset import SPLITS, MultimodalDataset, Split
+from dlmf.data.dataset import SPLITS, MultimodalDataset, Split, concatenate
 from dlmf.data.membership import UNSEEN, recognise
 from dlmf.data.naming import UNSPLIT, split_name
-from dlmf.data.splitting import concatenate, cross_validation_fold, hold_out
+from dlmf.data.options import ReadOptions
+from dlmf.data.splitting import cross_validation_fold, hold_out
 from dlmf.data.standardise import FeatureScaler
 from dlmf.errors import DlmfError
 from dlmf.files import csv_text
@@ -70,10 +71,7 @@ def _recover(
     scalers = {name: predictor.standardiser.scalers[name] for name in dataset.dims}
     fitted = {name: scaler for name, scaler in scalers.items() if scaler.mean.any()}
     listed = _held_out_ids(folder)
-    try:
-        pool = concatenate(list(dataset.splits.values()))
-    except DlmfError:  # A run's splits all have the same columns.
-        return None
+    pool = concatenate(list(dataset.splits.values()))
     if listed and not fitted:
         homes = np.array([listed.get(name, 0) for name in pool.ids])
         return homes if listed.keys() <= set(pool.ids) else None
@@ -112,12 +110,12 @@ def _divisions(dataset: MultimodalDataset, pool: Split, listed: dict[str, int]) 
         yield np.array([listed.get(name, 0) for name in pool.ids])
         return
     with suppress(DlmfError, KeyError):  # Too small to divide, or without training samples.
-        yield homes_in(hold_out(dataset, 0))
+        yield homes_in(hold_out(dataset, 0, ReadOptions()))
         for fold in range(_DEFAULT_FOLDS):
-            yield homes_in(cross_validation_fold(dataset, fold, _DEFAULT_FOLDS, 0))
+            yield homes_in(cross_validation_fold(dataset, fold, _DEFAULT_FOLDS, 0, ReadOptions()))
 
 
 def _has_means(train: Split, name: str, trained: FeatureScaler) -> bool:
     scaler = FeatureScaler(len(trained.mean))
-    scaler.fit(train.features[name], train.masks[name])
+    scaler.fit(train.features[name])
     return torch.allclose(scaler.mean, trained.mean.cpu(), rtol=1e-5, atol=1e-7)

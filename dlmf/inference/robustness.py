@@ -1,7 +1,6 @@
 """How a model's test metrics change as modalities go missing, steps are dropped and noise grows."""
 
 from collections.abc import Collection, Iterator, Mapping
-from dataclasses import replace
 from os import PathLike
 from pathlib import Path
 from typing import Any
@@ -12,6 +11,8 @@ from dlmf.build import build_training_dataset
 from dlmf.config.values import with_settings
 from dlmf.data.dataset import MultimodalDataset, Split
 from dlmf.data.standardise import FeatureScaler
+from dlmf.data.steps import NO_SAMPLE
+from dlmf.data.storage import Store
 from dlmf.errors import DlmfError
 from dlmf.files import write_csv
 from dlmf.runs.predictor import Predictor
@@ -28,33 +29,39 @@ SEED = 0
 
 
 def without_modality(split: Split, name: str) -> Split:
-    return replace(split, masks={**split.masks, name: np.zeros_like(split.masks[name])})
+    return split.with_features(
+        {**split.features, name: split.features[name].take(np.full(len(split), NO_SAMPLE))}
+    )
 
 
 def with_dropped_steps(split: Split, chance: float) -> Split:
     random = np.random.default_rng(SEED)
-    masks = {name: mask.copy() for name, mask in split.masks.items()}
-    for mask in masks.values():
-        mask[mask] = random.random(np.count_nonzero(mask)) >= chance
-    return replace(split, masks=masks)
+    return split.with_features(
+        {
+            name: steps.only(random.random(steps.lengths.sum()) >= chance)
+            for name, steps in split.features.items()
+        }
+    )
 
 
 def with_noise(split: Split, spreads: Mapping[str, np.ndarray], level: float) -> Split:
     random = np.random.default_rng(SEED)
-    features = {name: steps.copy() for name, steps in split.features.items()}
+    features = {name: Store().pack([steps]) for name, steps in split.features.items()}
     for name, steps in features.items():
-        mask = split.masks[name]
-        noise = random.standard_normal((np.count_nonzero(mask), steps.shape[2]), np.float32)
-        steps[mask] += level * spreads[name] * noise
-    return replace(split, features=features)
+        for block in steps.blocks():
+            real = steps.locate(block).stored
+            steps.values[real] += (
+                level * spreads[name] * random.standard_normal((len(real), steps.width), np.float32)
+            )
+    return split.with_features(features)
 
 
 def feature_spreads(split: Split) -> dict[str, np.ndarray]:
     """Measured anew, since a model's own standardiser may leave a modality in its units."""
     spreads = {}
     for name, steps in split.features.items():
-        scaler = FeatureScaler(steps.shape[2])
-        scaler.fit(steps, split.masks[name])
+        scaler = FeatureScaler(steps.width)
+        scaler.fit(steps)
         spreads[name] = scaler.gain.reciprocal().nan_to_num(posinf=0).numpy()
     return spreads
 

@@ -111,9 +111,6 @@ class TrainedModel:
             raise DlmfError(no_such_setting(min(unknown), [*known, "dataset", "split"]))
         if isinstance(data, str) and data in DATASETS:
             dataset, data = data, None
-        if self.predictor.text_encoder and isinstance(data, Mapping) and "transcripts" in data:
-            # The readers need some array of features. The encoder replaces this one.
-            data = {TEXT: np.zeros((len(data["transcripts"]), 1)), **data}
         load = partial(load_dataset, dataset, data, make_splits=make_splits or None, **options)
         given = read_dataset(self.predictor, load, modalities)
         splits, order = sort_into_splits(given, self.predictor, self.folder, split)

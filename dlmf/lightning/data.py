@@ -10,7 +10,6 @@ import torch
 from dlmf.build import model_factory
 from dlmf.config.run import RunSettings
 from dlmf.data.batches import Inputs, Layout, TrainingSet, evaluation_batches
-from dlmf.data.blocks import count_non_finite
 from dlmf.data.dataset import SPLITS, USUAL_MODALITIES, MultimodalDataset
 from dlmf.data.standardise import Standardiser
 from dlmf.errors import DlmfError
@@ -84,7 +83,8 @@ class TrainingData:
             Layout(by_group=model.batched_by == "group" and grouped, aligned=model.needs_aligned_steps),
             [settings.model],
             dataset.encoder.describe() if isinstance(dataset, EncodedDataset) else None,
-            [name for name, mask in dataset.splits["train"].masks.items() if mask.shape[1] == 1],
+            [name for name, steps in dataset.splits["train"].features.items() if steps.length == 1],
+            reading=dataset.reading_for_new_data,
         )
 
     def _require_known_modalities(self, settings: RunSettings) -> None:
@@ -122,7 +122,7 @@ class TrainingData:
         log.info("Data: %s; %s", sizes, widths)
         for name, split in splits.items():
             for modality, steps in split.features.items():
-                if count := sum(count_non_finite(steps)):
+                if count := sum(steps.count_non_finite()):
                     log.warning("%s %s: %d NaN or infinite values count as missing", name, modality, count)
             if count := int(np.isnan(self.task.targets(self.labels[name])).sum()):
                 log.warning("%s labels: %d are missing or unknown, and are left out of the loss", name, count)

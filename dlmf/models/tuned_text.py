@@ -161,8 +161,8 @@ def with_text_layers(model: Model, dataset: MultimodalDataset) -> Model:
     """`model`, behind whatever layers of the dataset's text encoder are to be trained with it."""
     if not isinstance(dataset, EncodedDataset):
         return model
-    others = [mask for name, mask in dataset.splits["train"].masks.items() if name != TEXT]
-    if model.needs_aligned_steps and any(mask.shape[1] > 1 for mask in others):
+    others = [steps for name, steps in dataset.splits["train"].features.items() if name != TEXT]
+    if model.needs_aligned_steps and any(steps.length > 1 for steps in others):
         raise DlmfError(
             "this model needs the modalities aligned step by step, and an encoder's tokens are not"
         )

@@ -42,7 +42,9 @@ def _noise_shaped_like_mosi() -> MultimodalDataset:
             for name, width in zip(MODALITIES, MOSI.widths, strict=True)
         }
         masks = dict.fromkeys(features, np.ones((samples, STEPS), bool))
-        return Split(features, masks, random.normal(size=(samples, 1)), np.arange(samples).astype(str))
+        return Split.from_padded(
+            features, masks, random.normal(size=(samples, 1)), np.arange(samples).astype(str)
+        )
 
     return MultimodalDataset(dict(zip(SPLITS, map(split, MOSI.samples), strict=True)), ("noise",))
 

@@ -3,17 +3,17 @@
 import hashlib
 import logging
 from collections.abc import Callable, Iterator, Sequence
-from dataclasses import dataclass, replace
+from dataclasses import dataclass
 from pathlib import Path
 from typing import Any
 
 import numpy as np
 import torch
 
-from dlmf.data.dataset import MultimodalDataset, Split, in_modality_order
+from dlmf.data.dataset import MultimodalDataset, Split
 from dlmf.data.naming import modality_name
-from dlmf.data.readers.columns import require_room
 from dlmf.data.settings import as_names
+from dlmf.data.steps import Steps
 from dlmf.errors import DlmfError
 from dlmf.pretrained.cache import Entry, FeatureCache, hash_of
 from dlmf.pretrained.settings import TEXT
@@ -46,11 +46,8 @@ def load_for_encoder(load: Callable[..., MultimodalDataset], modalities: Any) ->
     """Call `load(modalities=...)` for the modalities other than text, which the data need not hold."""
     names = as_names(modalities)
     others = [name for name in names or () if modality_name(name) != TEXT]
-    dataset = load(modalities=others or None)
-    if names and not others:
-        splits = {name: replace(split, features={}, masks={}) for name, split in dataset.splits.items()}
-        return replace(dataset, splits=splits)
-    return dataset
+    dataset = load(modalities=others or None, needs_features=False)
+    return dataset.changed(lambda split: split.with_features({})) if names and not others else dataset
 
 
 def transcripts_of(split: Split) -> list[str]:
@@ -60,20 +57,11 @@ def transcripts_of(split: Split) -> list[str]:
 
 
 def without_text(split: Split) -> Split:
-    others = [name for name in split.features if name != TEXT]
-    features = {name: split.features[name] for name in others}
-    return replace(split, features=features, masks={name: split.masks[name] for name in others})
+    return split.with_features({name: steps for name, steps in split.features.items() if name != TEXT})
 
 
 def with_text(split: Split, values: np.ndarray, lengths: np.ndarray) -> Split:
-    mask = np.arange(max(1, lengths.max())) < lengths[:, None]
-    steps = np.zeros((*mask.shape, values.shape[1]), np.float32)
-    steps[mask] = values
-    features, masks = {**split.features, TEXT: steps}, {**split.masks, TEXT: mask}
-    order = in_modality_order(features)
-    return replace(
-        split, features={name: features[name] for name in order}, masks={name: masks[name] for name in order}
-    )
+    return split.with_features({**split.features, TEXT: Steps.from_lengths(values, lengths)})
 
 
 def encode_transcripts(
@@ -83,8 +71,6 @@ def encode_transcripts(
 
     def make(places: list[int]) -> Iterator[dict[int, Entry]]:
         tokens = encoder.tokenise([transcripts[place] for place in places])
-        shape = len(tokens), max(map(len, tokens)), encoder.network.config.hidden_size
-        require_room(shape, "the encoded text (see text_encoder.max_tokens)")
         for batch in encoder.batches(tokens, device):
             yield {
                 places[row]: {"steps": steps, "cut": np.array([len(steps) >= encoder.token_limit])}
@@ -113,4 +99,4 @@ def encode_dataset(
         name: with_text(split, *token_features(split, encoder, device, cache))
         for name, split in dataset.splits.items()
     }
-    return EncodedDataset(splits, dataset.label_names, encoder)
+    return EncodedDataset(splits, dataset.label_names, encoder, reading=dataset.reading)

@@ -29,6 +29,7 @@ class Predictor(nn.Module):
         text_encoder: the description of the frozen encoder whose features the members read as text.
         one_step: the modalities that had a single step in training.
         split_records: which samples the members were trained, validated and tested on. Old files have none.
+        reading: the training data's `reading`, with its feature names. None for a model from release 0.1.
     """
 
     def __init__(
@@ -41,6 +42,7 @@ class Predictor(nn.Module):
         text_encoder: dict[str, Any] | None = None,
         one_step: Sequence[str] = (),
         split_records: Sequence[SplitRecord] = (),
+        reading: dict[str, Any] | None = None,
     ) -> None:
         super().__init__()
         self.standardiser = standardiser
@@ -52,6 +54,7 @@ class Predictor(nn.Module):
         self.text_encoder = text_encoder
         self.one_step = list(one_step)
         self.split_records = list(split_records)
+        self.reading = reading
         self.eval()
 
     @property
@@ -101,6 +104,7 @@ class Predictor(nn.Module):
             "text_encoder": self.text_encoder,
             "one_step": self.one_step,
             "split_records": self.split_records,
+            "reading": self.reading,
         }
 
     def save(self, path: Path) -> None:
@@ -129,6 +133,7 @@ class Predictor(nn.Module):
             content["text_encoder"],
             content["one_step"],
             content.get("split_records", ()),
+            content.get("reading"),
         )
         # In a Lightning checkpoint, the predictor is part of a module.
         weights = {name.removeprefix("predictor."): values for name, values in content["state_dict"].items()}

@@ -18,7 +18,7 @@ WorkerPlan = list[tuple[torch.device, int]]
 
 
 def _bytes_per_job(dataset: MultimodalDataset) -> int:
-    sample = sum(values[0].nbytes for values in dataset.splits["train"].features.values())
+    sample = sum(4 * steps.length * steps.width for steps in dataset.splits["train"].features.values())
     return BYTES_PER_JOB + BYTES_PER_SAMPLE_BYTE * sample
 
 

@@ -16,7 +16,9 @@ CPU = torch.device("cpu")
 def split_of(features, **columns):
     features = {name: np.asarray(values, np.float32) for name, values in features.items()}
     masks = {name: values.any(2) for name, values in features.items()}
-    return Split(features, masks, None, np.arange(len(next(iter(masks.values())))).astype(str), **columns)
+    return Split.from_padded(
+        features, masks, None, np.arange(len(next(iter(masks.values())))).astype(str), **columns
+    )
 
 
 @given(st.integers(0, 999))
@@ -28,7 +30,7 @@ def test_standardisation_is_scikit_learns_on_the_finite_values_of_real_steps(see
     values[random.random(values.shape[:2]) < 0.4] = 0
     split, standardiser = split_of({"audio": values}), Standardiser({"audio": 3})
     standardiser.fit(split)
-    steps, mask = split.features["audio"], split.masks["audio"]
+    steps, mask = split.padded()[0]["audio"], split.masks["audio"]
     actual = standardiser({"audio": torch.tensor(steps)}, {"audio": torch.tensor(mask)})["audio"].numpy()
     expected = StandardScaler().fit_transform(np.where(np.isfinite(steps), steps, np.nan)[mask].astype(float))
     np.testing.assert_allclose(actual[mask], np.nan_to_num(expected), atol=1e-4)
@@ -58,7 +60,7 @@ def test_every_sample_comes_once_with_its_own_label(samples, batch_size, by_grou
     arrangement = Standardiser({"a": 1}), Layout(by_group=by_group), CPU
     train, seen = TrainingSet(split, numbers[:, None], *arrangement), []
     for units in train.shuffled_batches(batch_size, seed=0):
-        (features, masks), targets = train.take(units)
+        features, masks, targets, *_ = train.take(units, torch.tensor(0))
         real = masks["a"][..., 0]
         assert targets[~real].isnan().all() and features["a"][real].flatten().equal(targets[real].flatten())
         assert not by_group or (features["a"][..., 0, 0].diff() <= 0).all()

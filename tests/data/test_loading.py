@@ -171,7 +171,7 @@ def assert_holds_the_samples(dataset):
     for name, split in dataset.splits.items():
         assert list(split.features) == list(MODALITIES)
         np.testing.assert_array_equal(split.labels, SAMPLES[name]["labels"][:, None], strict=True)
-        for modality, values in split.features.items():
+        for modality, values in split.padded()[0].items():
             for sample, mask, expected in zip(
                 values, split.masks[modality], SAMPLES[name][modality], strict=True
             ):
@@ -236,8 +236,8 @@ def test_the_real_misa_file(real_data):
     for row, ((_, visual, acoustic, words), label, name) in enumerate(expected):
         assert (split.ids[row], split.transcripts[row]) == (name, " ".join(words))
         assert split.labels[row, 0] == pytest.approx(label.item())
-        np.testing.assert_array_equal(split.features["video"][row, : len(visual)], visual)
-        np.testing.assert_array_equal(split.features["audio"][row, : len(acoustic)], acoustic)
+        np.testing.assert_array_equal(split.padded()[0]["video"][row, : len(visual)], visual)
+        np.testing.assert_array_equal(split.padded()[0]["audio"][row, : len(acoustic)], acoustic)
 
 
 def test_one_step_and_empty_modalities_and_explicit_masks():
@@ -249,7 +249,7 @@ def test_one_step_and_empty_modalities_and_explicit_masks():
     }
     split = load_dataset("custom", content, make_splits=False).splits["test"]
     assert {name: mask.sum(axis=1).tolist() for name, mask in split.masks.items()} == {
-        "audio": [1, 0, 0],
+        "audio": [1, 0, 1],
         "eye_gaze": [0, 2, 0],
     }
     assert split.labels is None
@@ -294,7 +294,7 @@ GOOD = {"audio": np.ones((3, 2, 2)), "labels": [1, 2, 3]}
         (GOOD | {"audio": np.ones((3, 2), complex)}, "must hold real numbers"),
         (GOOD | {"audio_mask": np.ones((3, 5))}, r"audio_mask has shape \(3, 5\); expected \(3, 2\)"),
         (GOOD | {"video": np.ones((3, 9, 1)), "lengths": [1, 2, 2]}, "lengths cannot serve them all"),
-        (GOOD | {"labels": np.ones((3, 2, 2))}, "labels has shape"),
+        (GOOD | {"labels": np.ones((3, 4, 2))}, "labels has shape"),
         (GOOD | {"split": ["train", "eval", "test"]}, "split holds eval"),
         (GOOD | {"groups": ["a", None, "b"]}, "groups is missing for 1 sample"),
         (GOOD | {"label_names": ["a", "b"]}, "need 1 distinct names"),
@@ -338,11 +338,10 @@ def test_a_truncated_file(save, tmp_path, write_h5):
 
 
 def test_a_later_layout_version_and_an_enormous_array_are_refused(tmp_path, write_h5):
-    with pytest.raises(DlmfError, match="layout version 2"):
-        load_dataset("custom", write_h5(tmp_path / "x.h5", GOOD, version=2))
-    rows = [np.ones((1, 100))] * 2000 + [np.ones((100_000, 100), np.float32)]
-    with pytest.raises(DlmfError, match="the limit for one array is 64 GiB"):
-        load_dataset("custom", {"audio": rows})
+    with pytest.raises(DlmfError, match="layout version 3"):
+        load_dataset("custom", write_h5(tmp_path / "x.h5", GOOD, version=3))
+    with pytest.raises(DlmfError, match="the limit for one array is 1 TiB"):
+        load_dataset("custom", {"audio": np.broadcast_to(1.0, (10**6, 10**4, 100))})
 
 
 @pytest.mark.parametrize("suffix", ["h5", "npz", "pkl"])

@@ -34,7 +34,7 @@ def test_a_made_split_keeps_groups_and_rows_whole(sizes, seed):
     assert sum(len(set(split.groups)) for split in dataset.splits.values()) == len(sizes)
     for split in dataset.splits.values():
         assert len(split)
-        np.testing.assert_array_equal(split.features["x"][:, 0, 0], split.ids.astype(int) + 1)
+        np.testing.assert_array_equal(split.padded()[0]["x"][:, 0, 0], split.ids.astype(int) + 1)
         np.testing.assert_array_equal(split.labels[:, 0], split.ids.astype(int) / 7)
 
 
@@ -90,7 +90,7 @@ def test_samples_and_groups_in_two_splits_are_reported(caplog):
     test["x"] = np.pad(test["x"], ((0, 0), (2, 0), (0, 0)))
     test["y"][0] = 9
     load_dataset("custom", {"train": samples(4, groups=list("aabb")), "test": test}, make_splits=False)
-    assert [message.partition(" share ")[2] for message in caplog.messages] == [
+    assert [message.partition(" share ")[2] for message in caplog.messages if "too good" in message] == [
         "1 sample id(s): 0",
         "1 group(s): b",
         "1 sample(s) with equal features and labels: copy",

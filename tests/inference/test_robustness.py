@@ -23,14 +23,14 @@ def test_the_table_agrees_with_the_run_and_with_predict(model, trained, labelled
 
 def test_the_perturbations_have_the_stated_size(arrays):
     split = load_dataset("custom", arrays(2000), make_splits=False).splits["test"]
-    mask, original = split.masks["text"], split.features["text"].copy()
+    mask, original = split.masks["text"], split.padded()[0]["text"].copy()
     kept = with_dropped_steps(split, 0.25).masks["text"]
     assert not (kept & ~mask).any()
     assert kept.sum() / mask.sum() == pytest.approx(0.75, abs=0.02)
-    noise = with_noise(split, feature_spreads(split), 0.5).features["text"] - original
+    noise = with_noise(split, feature_spreads(split), 0.5).padded()[0]["text"] - original
     np.testing.assert_allclose(noise[mask].std(0), 0.5 * 2, rtol=0.05)
     assert not noise[~mask].any()
-    np.testing.assert_array_equal(split.features["text"], original)
+    np.testing.assert_array_equal(split.padded()[0]["text"], original)
 
 
 def test_data_is_rebuilt_from_the_settings_and_must_be_unchanged(labelled, trained, tmp_path):

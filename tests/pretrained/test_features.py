@@ -35,7 +35,7 @@ def test_features_are_the_layers_output_for_each_transcript_alone(family, layer,
     tokenizer = transformers.AutoTokenizer.from_pretrained(folder)
     network = transformers.AutoModel.from_pretrained(folder).requires_grad_(False)
     assert list(split.features) == ["text", "audio"]
-    for text, steps, mask in zip(TRANSCRIPTS, split.features["text"], split.masks["text"], strict=True):
+    for text, steps, mask in zip(TRANSCRIPTS, split.padded()[0]["text"], split.masks["text"], strict=True):
         ids = tokenizer(text, return_tensors="pt").input_ids
         expected = network(ids, output_hidden_states=True).hidden_states[layer][0]
         np.testing.assert_allclose(steps[mask], expected if text.strip() else expected[:0], atol=1e-4)
@@ -50,7 +50,7 @@ def test_the_cache_is_used_and_follows_all_that_decides_the_features(roberta, ti
     next(tmp_path.glob("text-*/*.npz")).write_bytes(b"PK\x03\x04 cut short")
     mended = encode(roberta, tmp_path)
     np.testing.assert_array_equal(
-        mended.splits["test"].features["text"], again.splits["test"].features["text"]
+        mended.splits["test"].padded()[0]["text"], again.splits["test"].padded()[0]["text"]
     )
 
     others = [

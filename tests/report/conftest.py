@@ -24,7 +24,7 @@ def plant(tmp_path, default_config):
     random = np.random.default_rng(0)
     labels = {name: random.uniform(-3, 3, (count, 1)) for name, count in SAMPLES.items()}
     splits = {
-        name: Split({}, {}, labels[name], np.arange(count).astype(str), (np.arange(count) % 31).astype(str))
+        name: Split({}, labels[name], np.arange(count).astype(str), (np.arange(count) % 31).astype(str))
         for name, count in SAMPLES.items()
         if name != "train"
     }

@@ -45,7 +45,7 @@ def folds(tmp_path, default_config):
                 run / "run.json",
                 record | {"floor": dict.fromkeys(("valid", "test"), task.floor(test, train))},
             )
-            split = Split({}, {}, test, rows.astype(str))
+            split = Split({}, test, rows.astype(str))
             write_predictions(run / "predictions.csv", task, {"test": split}, {"test": outputs})
             write_json(run / "metrics.json", dict.fromkeys(("valid", "test"), task.evaluate(test, outputs)))
             predictions.append(task.decide(outputs))

@@ -14,7 +14,7 @@ def test_ids_and_class_names_come_back_as_given(tmp_path_factory, ids, classes):
     names = np.array([*ids, "a", "b"])[:, None]
     labels = names if classes else np.array([np.nan, *range(1, len(names))])[:, None]
     task = fit_task("classification" if classes else "regression", ["y"], labels)
-    split = Split({"x": np.ones((len(ids), 1, 1))}, {}, labels[:-2], np.array(ids))
+    split = Split({}, labels[:-2], np.array(ids))
     path = tmp_path_factory.getbasetemp() / "predictions.csv"
     write_predictions(path, task, {"test": split}, {"test": np.zeros((len(ids), task.out_dim))})
     table = task.read_predictions(path)

@@ -36,8 +36,10 @@ def modalities_problem(
     for name in dataset.dims:
         if len({split.features[name].shape[1] for split in chosen}) > 1:
             raise DlmfError(f"the splits differ in their number of {name} steps; decompose one at a time")
-        values = np.concatenate([split.features[name] for split in chosen])
-        values[~np.concatenate([split.masks[name] for split in chosen])] = np.nan
+        values, mask = map(
+            np.concatenate, zip(*(split.features[name].padded() for split in chosen), strict=True)
+        )
+        values[~mask] = np.nan
         values[np.isinf(values)] = np.nan
         if standardise:
             _standardise(values, centre)

@@ -37,6 +37,7 @@ class Benchmark:
         fold_file: the source in which the SDK lists its standard folds.
         label_range: what its metrics assume.
         numbered_ids: whether an id like `video_11` names a video and a segment's place in it.
+        columns: what its own tables call the labels, ids and so on, as `dataset.columns` would say it.
     """
 
     name: str
@@ -46,6 +47,7 @@ class Benchmark:
     label_names: tuple[str, ...] = ("sentiment",)
     label_range: tuple[float, float] = (-np.inf, np.inf)
     numbered_ids: bool = False
+    columns: Mapping[str, Sequence[str]] = field(default_factory=dict)
 
     def download(self, modalities: Sequence[str] | None, fetch: Locate) -> MultimodalDataset:
         """The data, where the user gives none. `fetch` gives the local copy of a source."""
@@ -73,7 +75,7 @@ class Benchmark:
             )
         return labels[:, :1]
 
-    def conform(self, dataset: MultimodalDataset) -> MultimodalDataset:
+    def conform(self, dataset: MultimodalDataset, task: str | None) -> MultimodalDataset:
         """`dataset` with the targets that this one's task scores, and the groups that its ids imply."""
         splits = {
             key: _with_videos(split) if self.numbered_ids else split for key, split in dataset.splits.items()

@@ -5,7 +5,7 @@ from dlmf.data.dataset import MultimodalDataset
 
 
 class Custom(Benchmark):
-    def conform(self, dataset: MultimodalDataset) -> MultimodalDataset:
+    def conform(self, dataset: MultimodalDataset, task: str | None) -> MultimodalDataset:
         """Its labels and ids follow no convention."""
         return dataset
 

@@ -16,7 +16,8 @@ VALUE, SALIENCE = 0, 1
 
 def planted_steps(split: Split, modality: str) -> np.ndarray:
     """The step of each sample that its label depends on: the real step of highest salience."""
-    return np.where(split.masks[modality], split.features[modality][:, :, SALIENCE], -np.inf).argmax(1)
+    values, mask = split.features[modality].padded()
+    return np.where(mask, values[:, :, SALIENCE], -np.inf).argmax(1)
 
 
 def _generate_split(name: str, samples: int, random: np.random.Generator) -> Split:
@@ -38,7 +39,9 @@ def _generate_split(name: str, samples: int, random: np.random.Generator) -> Spl
         planted[modality] = values[everyone, peak, VALUE]
     labels = planted["text"] * (1 + 0.5 * planted["audio"]) + 0.7 * planted["audio"] + 0.7 * planted["video"]
     labels += random.normal(scale=0.1, size=samples)
-    return Split(features, masks, labels[:, None], np.array([f"{name}_{number}" for number in everyone]))
+    return Split.from_padded(
+        features, masks, labels[:, None], np.array([f"{name}_{number}" for number in everyone])
+    )
 
 
 def generate_demo() -> MultimodalDataset:

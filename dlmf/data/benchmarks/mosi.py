@@ -12,8 +12,8 @@ from dlmf.data.benchmarks.published import PublishedArrays
 from dlmf.data.benchmarks.sources import MFN, Locate, pin
 from dlmf.data.dataset import SPLITS
 from dlmf.data.naming import some
-from dlmf.data.readers.arrays import Table
 from dlmf.data.readers.formats import require_data_file
+from dlmf.data.roles import Table
 from dlmf.errors import DlmfError
 
 log = logging.getLogger(__name__)
@@ -46,7 +46,7 @@ class _JoinedArrays(PublishedArrays):
     """One file holds a split's three modalities side by side, and no ids."""
 
     def path(self, content: str, split: str) -> str:
-        return f"data/{'y' if content == 'y' else 'X'}_{split}.h5"
+        return f"data/{'X' if content in _COLUMNS else content}_{split}.h5"
 
     def owns(self, folder: Path) -> bool:
         return any((folder / f"X_{split}.h5").exists() for split in SPLITS)

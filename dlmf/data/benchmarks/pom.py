@@ -15,9 +15,9 @@ from dlmf.data.benchmarks.sources import MFN, SDK, SDK_DATASETS, Locate, pin
 from dlmf.data.blocks import present_steps
 from dlmf.data.dataset import MultimodalDataset
 from dlmf.data.naming import default_label_names, some
-from dlmf.data.readers.arrays import Table
 from dlmf.data.readers.formats import require_data_file
 from dlmf.data.readers.numpy_files import read_npy
+from dlmf.data.roles import Table
 from dlmf.errors import DlmfError
 
 log = logging.getLogger(__name__)
@@ -108,9 +108,9 @@ class _Pom(Benchmark):
             )
         if width == len(POM_TRAITS):
             raise DlmfError(
-                "these POM labels have 16 unnamed columns, and such files exist with different traits, so "
-                "the traits cannot be known. Add label_names to the data, or score the columns as they are "
-                "with dataset=custom dataset.task=pom"
+                "these POM labels have 16 unnamed columns, and 16-column files exist with different traits, "
+                "so the traits cannot be known. Add label_names to the data, or score the columns as they "
+                "are with dataset=custom dataset.task=pom"
             )
         raise DlmfError(f"POM's labels have 17 or 18 columns, or 16 named ones, but these have {width}")
 

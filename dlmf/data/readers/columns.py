@@ -1,29 +1,21 @@
-"""Turns one array as a user holds it (features, a mask, labels, ids) into the form that `Split` keeps."""
+"""Turns one column as a user holds it (labels, ids, groups, transcripts) into the form that `Split` keeps."""
 
 import re
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 from typing import Any
 
-import h5py
 import numpy as np
 from numpy.typing import NDArray
 
-from dlmf.data.naming import as_text, as_texts
+from dlmf.data.matching import ById, as_ids, find_rows, indexed, is_pandas
+from dlmf.data.naming import COLUMN_NAMES, as_text, as_texts, describe, plain_name, some
 from dlmf.errors import DlmfError
 
-MAX_ARRAY_BYTES = 64 * 2**30
+ROLES = tuple(COLUMN_NAMES)
 _MISSING_LABELS = ("", "nan", "none", "<na>", "n/a")
+_WHOLE_NUMBER = re.compile(r"(-?[1-9]\d{0,14}|0)([.,]0+)?")
 # MMSA writes video$_$11 and the SDK video[10].
 SEGMENT_ID = re.compile(r"(.+?)(?:\$_\$(\d+)|\[(\d+)\])")
-
-
-def require_room(shape: Sequence[int], what: str) -> None:
-    size = 4 * np.prod(shape, dtype=float)
-    if size > MAX_ARRAY_BYTES:
-        raise DlmfError(
-            f"{what} has shape {tuple(shape)} when padded, {size / 2**30:.0f} GiB; "
-            f"the limit for one array is {MAX_ARRAY_BYTES // 2**30} GiB"
-        )
 
 
 def as_array(values: Any) -> NDArray[Any]:
@@ -43,78 +35,84 @@ def as_array(values: Any) -> NDArray[Any]:
         return np.fromiter(values, dtype=object, count=len(values))
 
 
-def as_features(values: Any, what: str) -> NDArray[np.float32]:
-    """(samples, steps, features), from that shape, (samples, features), or a sequence per sample."""
-    if isinstance(values, h5py.Dataset) and values.dtype.kind in "fiu":
-        require_room(values.shape, what)
-        values = values.astype(np.float32)[()]  # HDF5 converts as it reads, so no float64 copy is held.
-    array = as_array(values)
-    try:
-        with np.errstate(over="ignore"):
-            if array.dtype.kind == "O" and array.ndim == 1:
-                array = _pad_sequences(array, what)
-            if array.dtype.kind not in "fiubO":
-                raise TypeError(f"its type is {array.dtype}")
-            array = array.astype(np.float32, copy=False)
-    except DlmfError:
-        raise
-    except (TypeError, ValueError) as error:
-        raise DlmfError(f"{what} must hold real numbers: {error}") from error
-    if not 1 <= array.ndim <= 3 or 0 in array.shape[2:] or array.shape[1:] == (0,):
-        raise DlmfError(f"{what} has shape {array.shape}; expected (samples, steps, features)")
-    if array.ndim < 3:
-        array = array[:, None] if array.ndim == 2 else array[:, None, None]
-    if array.shape[1] == 0:
-        return np.zeros((len(array), 1, array.shape[2]), np.float32)
-    return np.require(array, requirements=["C", "W"])
+def stack(table: Mapping[str, Any], keys: Sequence[str]) -> Any:
+    """The entry of one key, or those of several side by side as the columns of a DataFrame."""
+    if len(keys) == 1:
+        return table[keys[0]]
+    import pandas as pd
 
-
-def _pad_sequences(samples: NDArray[Any], what: str) -> NDArray[np.float32]:
-    rows = [np.empty(0) if sample is None else as_array(sample) for sample in samples]
-    filled = {index: np.atleast_1d(row) for index, row in enumerate(rows) if row.size}
-    if not filled:
-        width = max((row.shape[1] for row in rows if row.ndim == 2), default=0)
-        return np.zeros((len(rows), 1, width), np.float32)
-    first, example = next(iter(filled.items()))
-    for index, row in filled.items():
-        if row.ndim > 2 or row.shape[1:] != example.shape[1:]:
-            raise DlmfError(
-                f"{what}: sample {index} has shape {row.shape} and sample {first} has {example.shape}; "
-                "each must be (steps, features) with the same number of features"
-            )
-    lengths = {len(row) for row in filled.values()}
-    if example.ndim == 1 and len(lengths) > 1:
-        raise DlmfError(
-            f"{what} holds vectors of {min(lengths)} to {max(lengths)} values; give each sample the same "
-            "number of features, or the shape (steps, 1) if it is a signal over time"
+    parts = [table[key] for key in keys]
+    if all(is_pandas(part) and part.ndim == 1 for part in parts):
+        frame = pd.concat(
+            [part.rename(part.name or key) for key, part in zip(keys, parts, strict=True)], axis=1
         )
-    shape = (len(rows), max(lengths) if example.ndim == 2 else 1, example.shape[-1])
-    require_room(shape, what)
-    padded = np.zeros(shape, np.float32)
-    for index, row in filled.items():
-        padded[index, : len(np.atleast_2d(row))] = row
-    return padded
+        frame.attrs = parts[0].attrs
+        return frame
+    first = indexed(parts[0])
+    if isinstance(first, ById) and all(isinstance(part, ById) for part in parts):
+        parts = [part.take(find_rows(first.ids, part.ids)) for part in parts]
+    vectors = [
+        as_vector(_second_of_pairs(as_array(part)), key) for key, part in zip(keys, parts, strict=True)
+    ]
+    if len(set(map(len, vectors))) > 1:
+        raise DlmfError(f"sample counts differ among {some(keys, 8)}")
+    frame = pd.DataFrame(dict(zip(keys, vectors, strict=True)))
+    return ById(first.ids, frame) if isinstance(first, ById) else frame
 
 
-def as_mask(values: Any, shape: tuple[int, ...], what: str) -> NDArray[np.bool_]:
-    """A mask of `shape`, (samples, steps), from ones and zeros, padded or ragged."""
-    mask = as_array(values)
-    if mask.dtype.kind == "O" and mask.ndim == 1:
-        mask = as_features([as_array(row).reshape(-1, 1) for row in mask], what)
-    if mask.shape not in (shape, (*shape, 1)) and (*mask.shape, 1) != shape:
-        raise DlmfError(f"{what} has shape {mask.shape}; expected {shape}, which is (samples, steps)")
-    if not np.isin(mask, (0, 1)).all():
-        raise DlmfError(f"{what} must hold 1 at real steps and 0 elsewhere")
-    return mask.reshape(shape).astype(bool)
+def _second_of_pairs(labels: NDArray[Any]) -> NDArray[Any]:
+    """MulT and LMF give each of IEMOCAP's emotions as a one-hot pair: absent, present."""
+    are_pairs = labels.shape[-1:] == (2,) and labels.ndim > 1 and labels.dtype.kind in "fiub"
+    return (
+        labels[..., 1]
+        if are_pairs and np.isin(labels, (0, 1)).all() and (labels.sum(-1) == 1).all()
+        else labels
+    )
 
 
-def within_lengths(present: NDArray[np.bool_], values: Any, what: str) -> NDArray[np.bool_]:
-    """`present` without each sample's padding, which is on the right unless the zeros show otherwise."""
-    lengths = as_integers(values, what)
-    if len(lengths) != len(present) or (lengths < 0).any():
-        raise DlmfError(f"{what} must hold a length of 0 or more for each of the {len(present)} samples")
-    first = np.arange(present.shape[1]) < lengths[:, None]
-    return present & first if (present & ~first[:, ::-1]).any() else present
+def names_of(values: Any, stated: Any = None) -> list[str] | None:
+    """The names of the columns: a DataFrame's own, unless they only count them, or else those stated."""
+    values = values.values if isinstance(values, ById) else values
+    if stated is not None:
+        return as_texts(np.ravel(stated)).tolist()
+    if is_pandas(values) and values.ndim == 2 and list(values.columns) != list(range(values.shape[1])):
+        return as_ids(values.columns).tolist()
+    return [values.name] if is_pandas(values) and "path" in values.attrs else None
+
+
+def find_names(wanted: Sequence[str], names: Sequence[str]) -> list[int] | None:
+    """Where each wanted name is, in any letter case. None unless all are there."""
+    places = {plain_name(name): place for place, name in enumerate(names)}
+    places |= {name: place for place, name in enumerate(names)}
+    found = [places.get(name, places.get(plain_name(name), -1)) for name in wanted]
+    return None if -1 in found else found
+
+
+def column_order(names: Sequence[str], wanted: Sequence[str], what: str) -> list[int]:
+    if (order := find_names(wanted, names)) is None:
+        lacking = [name for name in wanted if find_names([name], names) is None]
+        raise DlmfError(f"{what} lacks the column(s) {some(lacking, 5)}; it has {some(names, 5)}")
+    return order
+
+
+def as_numbers(table: Any, what: str) -> NDArray[Any]:
+    """(rows, columns) from a pandas object, which may hold the text of a CSV file."""
+    frame = table.to_frame() if table.ndim == 1 else table
+    if "path" in table.attrs:
+        from dlmf.data.readers.tables import to_numbers
+
+        return np.asarray(to_numbers(frame, table.attrs["path"]))
+    try:
+        is_single = all(kind == np.float32 for kind in frame.dtypes)
+        return np.ascontiguousarray(frame.to_numpy(np.float32 if is_single else float, na_value=np.nan))
+    except (TypeError, ValueError) as error:
+        texts = [name for name, kind in frame.dtypes.items() if kind.kind not in "fiub"]
+        raise DlmfError(f"{what} must hold real numbers, and its column {some(texts, 1)} does not") from error
+
+
+def is_vector(values: Any) -> bool:
+    array = as_array(values)
+    return array.size == len(array) and not any(np.ndim(value) for value in array.flat[:1])
 
 
 def as_vector(values: Any, what: str) -> NDArray[Any]:
@@ -129,26 +127,51 @@ def as_integers(values: Any, what: str) -> NDArray[np.int64]:
     try:
         numbers = vector.astype(np.float64)
         if np.isfinite(numbers).all() and (numbers == numbers.round()).all():
-            return vector.astype(np.int64)
+            return numbers.astype(np.int64) if vector.dtype.kind in "OSU" else vector.astype(np.int64)
     except (TypeError, ValueError):
         pass
     raise DlmfError(f"{what} must hold whole numbers")
 
 
+def as_sample_ids(values: Any, what: str) -> NDArray[np.str_]:
+    """One string per sample. Several columns, such as MulT's video, start and end, are joined."""
+    ids = as_array(values)
+    if ids.ndim == 2 and ids.shape[1] > 1:
+        return as_ids(map(tuple, ids))
+    return as_texts(as_vector(ids, what))
+
+
 def as_groups(values: Any, what: str) -> NDArray[np.str_]:
-    groups = np.char.strip(as_texts(as_vector(values, what)))
+    groups = np.char.strip(
+        as_sample_ids(values, what) if is_pandas(values) else as_texts(as_vector(values, what))
+    )
     if missing := np.isin(groups, ("", "nan", "None", "<NA>")).sum():
         raise DlmfError(f"{what} is missing for {missing} sample(s), which could then leak between splits")
     return groups
 
 
-def as_labels(values: Any, what: str) -> NDArray[Any]:
-    """(samples, targets): float64 with NaN where missing, or class names with "" where missing."""
+def as_labels(values: Any, what: str, task: str | None = None) -> NDArray[Any]:
+    """(samples, targets): float64 with NaN where missing, or class names with "" where missing.
+
+    Text becomes numbers where all of it can, except for classes whose names that would change, such as 007.
+    """
     labels = as_array(values)
+    if is_pandas(values) and "path" in values.attrs:
+        from dlmf.data.readers.tables import is_text
+
+        cells = set(labels.flat)
+        is_numeric = not any(map(is_text, cells))
+        # Unless they may be classes, a few words among numbers are mistakes, which `as_numbers` names.
+        has_slips = task == "regression" and sum(map(is_text, cells)) < len(cells) / 2
+        if has_slips or (is_numeric and not _are_class_names(cells, task)):
+            labels = as_numbers(values, what)
+    if labels.ndim == 3 and labels.shape[1] > 1:
+        labels = _second_of_pairs(labels)
     if labels.ndim == 0 or sum(size != 1 for size in labels.shape[1:]) > 1 or 0 in labels.shape[1:]:
         raise DlmfError(f"{what} has shape {labels.shape}; expected (samples,) or (samples, targets)")
     if labels.dtype.kind == "O" and any(np.ndim(label) for label in labels.flat):
-        rows = [as_array(label).reshape(-1) for label in labels.flat]
+        width = max(np.size(label) for label in labels.flat)
+        rows = [np.full(width, np.nan) if row is None else as_array(row).reshape(-1) for row in labels.flat]
         if len({len(row) for row in rows}) > 1:
             raise DlmfError(f"{what} must hold the same number of targets for each sample")
         labels = np.stack(rows)
@@ -156,6 +179,8 @@ def as_labels(values: Any, what: str) -> NDArray[Any]:
     if labels.dtype.kind in "OSUT":
         texts = np.char.strip(as_texts(labels.flat)).reshape(labels.shape)
         try:
+            if _are_class_names({text for text in labels.flat if isinstance(text, str | bytes)}, task):
+                raise ValueError
             numbers = np.where(np.isin(np.char.lower(texts), _MISSING_LABELS), "nan", texts).astype(float)
         except ValueError:
             # "None" may name a class, but None and NaN do not.
@@ -169,11 +194,22 @@ def as_labels(values: Any, what: str) -> NDArray[Any]:
     return np.where(np.isfinite(numbers), numbers, np.nan)
 
 
+def _are_class_names(cells: set[Any], task: str | None) -> bool:
+    texts = (as_text(cell).strip() for cell in cells)
+    return task == "classification" and not all(
+        _WHOLE_NUMBER.fullmatch(text) or text.lower() in (*_MISSING_LABELS, "na") for text in texts
+    )
+
+
 def as_transcripts(values: Any) -> NDArray[Any]:
     """One string per sample, from strings or from lists of words."""
-    rows = as_array(values)
-    texts = [" ".join(filter(None, map(as_text, row))) if np.ndim(row) else as_text(row) for row in rows]
-    return np.array(texts, dtype=object)
+
+    def text(row: Any) -> str:
+        if np.ndim(row):
+            return " ".join(filter(None, map(as_text, row)))
+        return "" if row is None or str(row) == "<NA>" or row != row else as_text(row)
+
+    return np.array([text(row) for row in as_array(values)], dtype=object)
 
 
 def parse_segment_ids(
@@ -188,3 +224,26 @@ def parse_segment_ids(
         videos.append(match[1])
         numbers.append(int(match[match.lastindex or 0]))
     return as_texts(videos), np.array(numbers, np.int64)
+
+
+def describe_samples(split: str, given: Mapping[str, Any], task: str | None) -> dict[str, NDArray[Any]]:
+    """Labels, ids, groups, positions and transcripts, as far as they are given or follow from the ids."""
+    described: dict[str, Any] = {
+        key: as_labels(values, describe(split, key), task)
+        for key, values in given.items()
+        if key == "labels" or key.endswith(" labels")
+    }
+    if "ids" in given:
+        described["ids"] = as_sample_ids(given["ids"], describe(split, "ids"))
+        if (parts := as_array(given["ids"])).ndim == 2 and parts.shape[1] > 1:
+            # MulT's first part is the video. A table's columns say what they are by their names.
+            described["groups"] = None if is_pandas(given["ids"]) else as_texts(parts[:, 0])
+        elif "groups" not in given:
+            described["groups"], described["positions"] = parse_segment_ids(described["ids"])
+    if "groups" in given:
+        described["groups"] = as_groups(given["groups"], describe(split, "groups"))
+    if "positions" in given:
+        described["positions"] = as_integers(given["positions"], describe(split, "positions"))
+    if "transcripts" in given:
+        described["transcripts"] = as_transcripts(given["transcripts"])
+    return {column: values for column, values in described.items() if values is not None}

@@ -65,12 +65,12 @@ def read_cells(path: Path, encoding_errors: str = "strict") -> pd.DataFrame:
     if not text.strip():
         raise DlmfError(f"{path} is empty")
     text = re.sub(r"\A(?:(?:#[ #].*|sep=.)?\n)+", lambda top: "\n" * top[0].count("\n"), text)
-    delimiter = _delimiter(text)
+    delimiter = find_delimiter(text)
     try:
         cells = _without_margins(_split(text, delimiter), path)
     except (pd.errors.ParserError, csv.Error) as error:
         raise DlmfError(f"{path} is not a table; check its quotation marks ({error})") from error
-    cells.attrs["decimal"] = "," if delimiter == ";" else "."
+    cells.attrs.update(decimal="," if delimiter == ";" else ".", path=str(path))
     return cells
 
 
@@ -94,7 +94,7 @@ def _split(text: str, delimiter: str, lines: int | None = None) -> pd.DataFrame:
     return pd.DataFrame(np.array(stripped, object), range(1, len(table) + 1), range(1, width + 1), object)
 
 
-def _delimiter(text: str) -> str:
+def find_delimiter(text: str) -> str:
     """The first delimiter that splits most of the leading lines. Spaces only separate numbers."""
     head = re.sub(r'"[^"]*"', "quoted", text[:500_000]).split("\n")
     lines = [line for line in head if line.strip()][:200]
@@ -115,7 +115,9 @@ def _without_margins(cells: pd.DataFrame, path: Path) -> pd.DataFrame:
     grid, present = cells.to_numpy(), cells.notna().to_numpy()
     filled = grid.astype(bool)
     counts = filled.sum(1)
-    rows = [row for row in np.flatnonzero(counts) if counts[row] > 1 or not _is_comment(grid[row, 0])]
+    rows = [
+        row for row in np.flatnonzero(counts).tolist() if counts[row] > 1 or not _is_comment(grid[row, 0])
+    ]
     if not rows:
         raise DlmfError(f"{path} is empty")
     usual = np.median(counts[rows])

@@ -1,7 +1,5 @@
 """Opens the CMU Multimodal SDK's data, as .csd files or an `mmdataset`, and caches what is prepared."""
 
-import hashlib
-import json
 import logging
 from collections.abc import Callable, Mapping, Sequence
 from contextlib import ExitStack
@@ -9,38 +7,36 @@ from dataclasses import dataclass
 from pathlib import Path
 from typing import Any
 
-from dlmf.data.dataset import MultimodalDataset, in_modality_order
-from dlmf.data.hdf5 import open_hdf5, read_hdf5, write_hdf5
+from dlmf.data.dataset import MultimodalDataset
+from dlmf.data.hdf5 import open_hdf5
 from dlmf.data.naming import choose_modalities
+from dlmf.data.options import ReadOptions
+from dlmf.data.prepared import PreparedFile, digest, file_states
 from dlmf.data.sdk.segments import Preparation, segment_keys
 from dlmf.data.sdk.sequences import TimedSequence, assign_roles, video_of
 from dlmf.errors import DlmfError
-from dlmf.files import save_cache
 
 log = logging.getLogger(__name__)
-
-# Raise this when the preparation changes, so that old caches are rebuilt.
-_PREPARATION_VERSION = 1
 
 
 @dataclass(frozen=True)
 class SdkReader:
-    """How to prepare the SDK's sequences. `load_dataset` describes the settings."""
+    """How to prepare the SDK's sequences. conf/_dataset.yaml describes the settings."""
 
     name: str
-    modalities: Sequence[str] | None
+    options: ReadOptions
     sequences: Mapping[str, str | None]
     align: bool
     max_steps: int | None
     standard_folds: Callable[[set[str], Path | None], dict[str, str] | None]
-    cache_folder: Path
+    root: Path
 
     def read_object(self, mmdataset: Any) -> MultimodalDataset:
         sequences = [
             TimedSequence(str(name), sequence.data, getattr(sequence, "metadata", None))
             for name, sequence in mmdataset.computational_sequences.items()
         ]
-        dataset, notes = self._plan(sequences, None).run()
+        dataset, notes = self._plan(sequences, None).run(self.options.store)
         _report(notes)
         return dataset
 
@@ -50,17 +46,14 @@ class SdkReader:
                 TimedSequence.from_file(path, files.enter_context(open_hdf5(path))) for path in paths
             ]
             preparation = self._plan(sequences, paths[0].parent)
-            cache, stamp = self._cache_entry(preparation)
-            cached = _read_cache(cache, stamp, list(preparation.modalities))
+            prepared = self._prepared_file(preparation)
+            cached = prepared.read()
             try:
-                dataset, notes = cached or preparation.run()
+                dataset, notes = cached or preparation.run(self.options.store)
             except OSError as error:  # Caught here, or it would be blamed on the file that was opened last.
                 raise DlmfError(f"a .csd file in {paths[0].parent} is damaged: {error}") from error
         _report(notes)
-        if cached is None:
-            attributes = {"sources": stamp, "notes": json.dumps(notes)}
-            save_cache(cache, lambda path: write_hdf5(dataset, path, attributes))
-        return dataset
+        return dataset if cached else prepared.write(dataset, notes)
 
     def _plan(self, sequences: Sequence[TimedSequence], folder: Path | None) -> Preparation:
         roles = assign_roles(sequences, self.sequences)
@@ -68,7 +61,7 @@ class SdkReader:
         if not roles:
             names = ", ".join(sequence.name for sequence in sequences)
             raise DlmfError(f"found no features, such as COVAREP, Facet or word vectors, among {names}")
-        modalities = {name: roles[name] for name in choose_modalities(roles, self.modalities)}
+        modalities = {name: roles[name] for name in choose_modalities(roles, self.options.modalities)}
         if words is None and self.align:
             if "text" not in roles:
                 raise DlmfError(
@@ -84,32 +77,14 @@ class SdkReader:
             modalities, labels, words, self.standard_folds(videos, folder), self.align, self.max_steps
         )
 
-    def _cache_entry(self, preparation: Preparation) -> tuple[Path, str]:
-        """A file per choice of sources and settings, and a stamp that changes when a source does."""
+    def _prepared_file(self, preparation: Preparation) -> PreparedFile:
         roles = {"labels": preparation.labels, "words": preparation.words, **preparation.modalities}
         paths = {
             role: sequence.path.resolve() for role, sequence in roles.items() if sequence and sequence.path
         }
-        states = [
-            (state.st_size, state.st_mtime_ns, state.st_ctime_ns) for state in map(Path.stat, paths.values())
-        ]
-        file = f"{self.name}-{_digest(paths, self.align, self.max_steps)[:16]}.h5"
-        return self.cache_folder / file, _digest(_PREPARATION_VERSION, states, preparation.folds)
-
-
-def _digest(*parts: object) -> str:
-    return hashlib.sha256(json.dumps(parts, sort_keys=True, default=str).encode()).hexdigest()
-
-
-def _read_cache(path: Path, stamp: str, modalities: list[str]) -> tuple[MultimodalDataset, list[str]] | None:
-    try:
-        with open_hdf5(path) as file:
-            if file.attrs.get("sources") != stamp:
-                return None
-            notes = json.loads(file.attrs["notes"])
-        return read_hdf5(path, in_modality_order(modalities)), notes
-    except DlmfError:  # Absent or damaged.
-        return None
+        state = file_states(paths.values()), preparation.folds
+        file = f"{self.name}-{digest(paths, self.align, self.max_steps)[:16]}.h5"
+        return PreparedFile(self.root / "prepared" / file, lambda: state, self.options.store)
 
 
 def _report(notes: Sequence[str]) -> None:

@@ -2,7 +2,7 @@
 
 from collections import defaultdict
 from collections.abc import Iterator, Mapping, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from itertools import groupby
 from typing import Any
 
@@ -11,13 +11,16 @@ from numpy.typing import NDArray
 from rich.progress import MofNCompleteColumn
 
 from dlmf.console import progress_bar
+from dlmf.data.assembling import assemble_dataset
 from dlmf.data.blocks import present_steps
 from dlmf.data.dataset import SPLITS, MultimodalDataset, Split
 from dlmf.data.naming import UNSPLIT, as_texts, some
-from dlmf.data.readers.arrays import assemble_dataset
-from dlmf.data.readers.columns import as_labels, parse_segment_ids, require_room
+from dlmf.data.options import ReadOptions
+from dlmf.data.readers.columns import as_labels, parse_segment_ids
 from dlmf.data.sdk.alignment import MIN_OVERLAP_SECONDS, Indices, Intervals, interval_means, overlapping_pairs
 from dlmf.data.sdk.sequences import TimedSequence, video_of
+from dlmf.data.steps import Steps
+from dlmf.data.storage import Store
 from dlmf.errors import DlmfError
 
 PAUSE = "sp"
@@ -32,7 +35,7 @@ class _Segment:
         split: empty if its video is in no fold.
         words: (words, 2), the intervals of the words that it keeps.
         steps: per modality, how many steps it keeps.
-        row: its place in its split.
+        cut: whether `max_steps` shortened it.
     """
 
     key: str
@@ -43,15 +46,15 @@ class _Segment:
     words: Intervals
     transcript: str
     steps: dict[str, int]
-    row: int = 0
+    cut: bool
 
 
 @dataclass(frozen=True)
 class Preparation:
     """The paper's preparation of timed sequences.
 
-    A first pass over labels and times settles the output's shape. The second reads one video's features at
-    a time into it, so memory is that of the output plus one video.
+    A first pass over labels and times settles the segments. The second reads one video's features at
+    a time, so memory is that of the output plus one video.
 
     Attributes:
         labels: a row per segment. Without it, each entry is one unlabelled segment.
@@ -68,7 +71,7 @@ class Preparation:
     align: bool
     max_steps: int | None
 
-    def run(self) -> tuple[MultimodalDataset, list[str]]:
+    def run(self, store: Store) -> tuple[MultimodalDataset, list[str]]:
         """The dataset, and a sentence for each reason why segments were dropped or lack a modality."""
         segments, dropped = self._plan()
         total = len(segments) + sum(map(len, dropped.values()))
@@ -77,18 +80,21 @@ class Preparation:
             notes.append(f"Dropped {len(keys)} videos or aligned segments that have no label: {some(keys)}")
         if not segments:
             raise DlmfError(f"no segment is left. {'. '.join(notes)}")
-        by_split = {name: [s for s in segments if s.split == name] for name in (*SPLITS, UNSPLIT)}
-        features = {name: self._allocate(members) for name, members in by_split.items() if members}
-        with progress_bar(MofNCompleteColumn()) as bar:
-            task = bar.add_task("Preparing segments", total=len(segments))
-            for _, members in groupby(segments, key=lambda segment: segment.key):
-                together = list(members)
-                self._fill(features[together[0].split], together)
-                bar.advance(task, len(together))
-        splits = {name: self._as_split(arrays, by_split[name]) for name, arrays in features.items()}
+        if cut := [segment.id for segment in segments if segment.cut]:
+            notes.append(
+                f"Cut {len(cut)} of {total} segments to their last {self.max_steps} steps (dataset.max_steps)"
+            )
+        features = {name: store.pack(self._videos(name, segments)) for name in self.modalities}
+        homes = np.array([segment.split for segment in segments])
+        splits = {
+            name: self._as_split(features, segments, np.flatnonzero(homes == name))
+            for name in (*SPLITS, UNSPLIT)
+            if name in homes
+        }
         for why, ids in self._incomplete(segments, list(splits.values())).items():
             notes.append(f"Kept {len(ids)} of {total} segments {why}: {some(ids)}")
-        return assemble_dataset(splits, self.labels.column_names if self.labels else None), notes
+        names = self.labels.column_names if self.labels else None
+        return assemble_dataset(splits, {UNSPLIT: names} if names else {}, ReadOptions()), notes
 
     def _incomplete(self, segments: Sequence[_Segment], splits: Sequence[Split]) -> dict[str, list[str]]:
         """The ids of the kept segments that lack something. Dropping them would change the benchmark."""
@@ -99,7 +105,9 @@ class Preparation:
             elif self.align and not len(segment.words):
                 found["with no words, as one step"].append(segment.id)
         for modality in self.modalities:
-            if empty := [name for split in splits for name in split.ids[~split.masks[modality].any(axis=1)]]:
+            if empty := [
+                name for split in splits for name in split.ids[split.features[modality].lengths == 0]
+            ]:
                 found[f"that have no {modality}"] = empty
         return found
 
@@ -134,6 +142,7 @@ class Preparation:
                 words=word_intervals[self._last(words[index])],
                 transcript="" if tokens is None else " ".join(tokens[words[index]]),
                 steps={name: len(self._last(members[index])) for name, members in rows.items()},
+                cut=any(len(members[index]) > (self.max_steps or np.inf) for members in rows.values()),
             )
 
     def _unlabelled(self, labels: TimedSequence) -> list[str]:
@@ -168,22 +177,15 @@ class Preparation:
     def _last(self, rows: Indices) -> Indices:
         return rows if self.max_steps is None else rows[-self.max_steps :]
 
-    def _allocate(self, segments: Sequence[_Segment]) -> dict[str, NDArray[np.float32]]:
-        for row, segment in enumerate(segments):
-            segment.row = row
-        arrays = {}
-        for name, sequence in self.modalities.items():
-            longest = max(1, *(segment.steps[name] for segment in segments))
-            shape = (len(segments), longest, sequence.width)
-            require_room(shape, f"{name}, unless dataset.max_steps shortens it,")
-            arrays[name] = np.zeros(shape, np.float32)
-        return arrays
-
-    def _fill(self, arrays: Mapping[str, NDArray[np.float32]], segments: Sequence[_Segment]) -> None:
-        """Write the segments of one entry into their split's arrays, padded on the left."""
-        for name, array in arrays.items():
-            for segment, steps in zip(segments, self._steps(name, segments), strict=True):
-                array[segment.row, array.shape[1] - len(steps) :] = steps
+    def _videos(self, modality: str, segments: Sequence[_Segment]) -> Iterator[Steps]:
+        """The segments of one entry at a time. A step with no rows in this modality is absent."""
+        with progress_bar(MofNCompleteColumn()) as bar:
+            task = bar.add_task(f"Preparing {modality}", total=len(segments))
+            for _, members in groupby(segments, key=lambda segment: segment.key):
+                clips = list(self._steps(modality, list(members)))
+                values = np.concatenate(clips).astype(np.float32, copy=False)
+                yield Steps.from_lengths(values, list(map(len, clips))).only(present_steps(values))
+                bar.advance(task, len(clips))
 
     def _steps(self, modality: str, segments: Sequence[_Segment]) -> Iterator[NDArray[Any]]:
         key = segments[0].key
@@ -198,12 +200,16 @@ class Preparation:
             for rows in self._own_rows(modality, key, np.array([segment.interval for segment in segments])):
                 yield features[self._last(rows)]
 
-    def _as_split(self, features: dict[str, NDArray[np.float32]], segments: Sequence[_Segment]) -> Split:
+    def _as_split(self, everyone: Mapping[str, Steps], segments: Sequence[_Segment], rows: Indices) -> Split:
+        segments, features = [segments[row] for row in rows], {}
+        for name, steps in everyone.items():
+            # Padded on the left, so that modalities line up at their ends.
+            length = max(1, *(segment.steps[name] for segment in segments))
+            features[name] = replace(steps.take(rows), places=length - steps.spans[rows], length=length)
         ids = as_texts(segment.id for segment in segments)
         has_words = self.words is not None and not self.words.is_numeric
         return Split(
             features,
-            {name: present_steps(values) for name, values in features.items()},
             as_labels([segment.label for segment in segments], self.labels.name) if self.labels else None,
             ids,
             groups=as_texts(video_of(segment.key) for segment in segments),

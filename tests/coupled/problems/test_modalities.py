@@ -11,12 +11,12 @@ def test_padding_is_missing_and_only_the_training_split_is_used():
         features = {"text": random.normal(5, 3, (count, 4, 3)), "audio": random.normal(size=(count, 1, 2))}
         masks = {name: np.ones(values.shape[:2], bool) for name, values in features.items()}
         masks["text"][0, :2], features["text"][0, :2], features["audio"][1, 0, 0] = False, 99, -np.inf
-        return Split(
+        return Split.from_padded(
             {k: v.astype(np.float32) for k, v in features.items()}, masks, None, np.arange(count).astype(str)
         )
 
     dataset = MultimodalDataset({"train": split(6), "test": split(3)}, ())
-    before = dataset.splits["train"].features["text"].copy()
+    before = dataset.splits["train"].padded()[0]["text"].copy()
     problem = modalities_problem(dataset)
     text, audio = (problem.datasets[name].values for name in ("text", "audio"))
     assert text.shape == (6, 4, 3) and audio.shape == (6, 2)
@@ -24,6 +24,6 @@ def test_padding_is_missing_and_only_the_training_split_is_used():
     np.testing.assert_allclose(
         [np.nanmean(text, (0, 1)), np.nanstd(text, (0, 1))], [[0] * 3, [1] * 3], atol=1e-5
     )
-    np.testing.assert_array_equal(dataset.splits["train"].features["text"], before)
+    np.testing.assert_array_equal(dataset.splits["train"].padded()[0]["text"], before)
     assert problem.couplings[0].modes == {"text": 0, "audio": 0}
     assert len(modalities_problem(dataset, ["train", "test"]).datasets["audio"].values) == 9

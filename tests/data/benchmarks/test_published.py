@@ -34,7 +34,7 @@ def test_mosi_downloads_with_ids_groups_and_transcripts(mosi, mirror):
     dataset = load_dataset("mosi", mirror=mirror.url, sources=mirror.pin())
     valid = dataset.splits["valid"]
     assert dataset.dims == {"text": 300, "audio": 5, "video": 20}
-    joined = np.concatenate(list(valid.features.values()), axis=2)
+    joined = np.concatenate(list(valid.padded()[0].values()), axis=2)
     np.testing.assert_array_equal(joined, mosi["valid"].astype(np.float32))
     assert valid.masks["audio"][:2].tolist() == [[False, False, True, True], [True] * 4]
     first = (valid.ids[1], valid.groups[1], valid.positions[1], valid.transcripts[1])
@@ -135,7 +135,7 @@ def test_pom_text_is_the_mean_vector_of_each_sentence(pom, mirror):
     vectors = np.load(pom / "glove.pom.npy")
     words = {index: word for word, index in json.loads((pom / "glove_mappings.pom.json").read_text()).items()}
     for steps, tokens in zip(
-        dataset.splits["test"].features["text"], np.load(pom / "pom_test_ids.npy"), strict=True
+        dataset.splits["test"].padded()[0]["text"], np.load(pom / "pom_test_ids.npy"), strict=True
     ):
         sentences = [[]]
         for token in tokens[tokens > 0]:

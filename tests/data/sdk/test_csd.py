@@ -70,9 +70,9 @@ def test_the_papers_preparation(write_folder):
     assert (split.groups.tolist(), split.positions.tolist()) == (["v", "v"], [0, 1])
     assert split.transcripts.tolist() == ["a b c", "c d"]
     assert split.labels.tolist() == [[1], [-2]]
-    assert split.features["text"][..., 0].tolist() == [[10, 20, 30], [0, 30, 40]]
-    assert split.features["audio"][0].tolist() == [[1.5, 101], [5.5, 104.5], [7.5, 106.5]]
-    assert split.features["video"][0, :, 0].tolist() == [1, 1.5, 0]
+    assert split.padded()[0]["text"][..., 0].tolist() == [[10, 20, 30], [0, 30, 40]]
+    assert split.padded()[0]["audio"][0].tolist() == [[1.5, 101], [5.5, 104.5], [7.5, 106.5]]
+    assert split.padded()[0]["video"][0, :, 0].tolist() == [1, 1.5, 0]
     assert split.masks["video"].tolist() == [[True, True, False], [False] * 3]
     assert read(as_mmdataset({"v": one_video()})).fingerprint == split.fingerprint
 
@@ -85,17 +85,20 @@ def test_a_folder_and_an_mmdataset_train_alike(write_folder):
 
 def test_last_steps_unaligned_rows_and_chosen_sequences(write_folder):
     folder = write_folder({"v": one_video()})
-    assert read(folder, max_steps=2).features["text"][..., 0].tolist() == [[20, 30], [30, 40]]
+    assert read(folder, max_steps=2).padded()[0]["text"][..., 0].tolist() == [[20, 30], [30, 40]]
     unaligned = read(folder, align=False)
-    assert unaligned.features["audio"][..., 0].tolist() == [[1, 2, 3, 4, 5, 6, 7], [0, 0, 8, 9, 10, 11, 12]]
-    assert unaligned.features["text"][..., 0].tolist() == [[10, 20, 30], [0, 30, 40]]
+    assert unaligned.padded()[0]["audio"][..., 0].tolist() == [
+        [1, 2, 3, 4, 5, 6, 7],
+        [0, 0, 8, 9, 10, 11, 12],
+    ]
+    assert unaligned.padded()[0]["text"][..., 0].tolist() == [[10, 20, 30], [0, 30, 40]]
     chosen = read(folder, modalities=["vision"], sequences={"video": "facet_42", "audio": None})
-    assert {name: values.shape for name, values in chosen.features.items()} == {"video": (2, 3, 2)}
+    assert {name: values.shape for name, values in chosen.padded()[0].items()} == {"video": (2, 3, 2)}
 
 
 def test_only_the_last_20_words_are_kept_by_default():
     video = {"labels": ([[0, 30]], [[1]]), "glove": (ticks(30, 1), np.arange(1.0, 31)[:, None])}
-    assert read(as_mmdataset({"v": video})).features["text"].ravel().tolist() == list(range(11, 31))
+    assert read(as_mmdataset({"v": video})).padded()[0]["text"].ravel().tolist() == list(range(11, 31))
 
 
 def test_no_segment_vanishes_silently_even_from_the_cache(write_folder, caplog):
@@ -108,7 +111,7 @@ def test_no_segment_vanishes_silently_even_from_the_cache(write_folder, caplog):
         caplog.clear()
         split = read(folder)
         assert split.ids.tolist() == ["mute[0]", "mute[1]", "odd[0]", "odd[1]"]
-        assert split.features["audio"][3, -1].tolist() == [3.5, 102.5]
+        assert split.padded()[0]["audio"][3, -1].tolist() == [3.5, 102.5]
         assert not split.masks["text"][2:].any()
         for note in (
             "Kept 1 of 6 segments whose interval has no length: odd[0]",
@@ -130,14 +133,14 @@ def test_aligned_sequences_with_different_keys(write_folder, caplog):
     videos["v[3]"] = {"COVAREP": segment["COVAREP"]}
     split = read(write_folder(videos))
     assert (split.ids.tolist(), split.positions.tolist()) == (["v[2]", "v[10]"], [2, 10])
-    assert split.features["audio"][..., 0].tolist() == [[0, 5], [0, 0]]
+    assert split.padded()[0]["audio"][..., 0].tolist() == [[0, 5], [0, 0]]
     assert "that have no label: v[3]" in caplog.text
 
 
 def test_sequences_aligned_to_words_but_not_yet_to_labels():
     videos = {f"v[{i}]": {"glove": ([[i, i + 1]], [[i + 1.0]])} for i in range(12)}
     videos["v"] = {"labels": ([[8, 12]], [[0.5]])}
-    assert read(as_mmdataset(videos)).features["text"].ravel().tolist() == [9, 10, 11, 12]
+    assert read(as_mmdataset(videos)).padded()[0]["text"].ravel().tolist() == [9, 10, 11, 12]
 
 
 def test_without_labels_each_video_is_a_sample(write_folder):
@@ -150,7 +153,7 @@ def test_without_labels_each_video_is_a_sample(write_folder):
 def test_the_cache_is_used_until_a_source_or_setting_changes(write_folder, tmp_path, monkeypatch):
     folder = write_folder({"v": one_video()})
     runs, run = [], Preparation.run
-    monkeypatch.setattr(Preparation, "run", lambda self: runs.append(1) or run(self))
+    monkeypatch.setattr(Preparation, "run", lambda self, store: runs.append(1) or run(self, store))
     first, cached = read(folder), read(folder)
     assert (cached.fingerprint, cached.transcripts.tolist()) == (
         first.fingerprint,
@@ -161,10 +164,10 @@ def test_the_cache_is_used_until_a_source_or_setting_changes(write_folder, tmp_p
     assert read(cache).fingerprint == first.fingerprint
     with h5py.File(folder / "CMU_COVAREP.csd", "a") as file:
         file["some root/data/v/features"][0, 0] = 3
-    assert read(folder).features["audio"][0, 0, 0] == 2.5
+    assert read(folder).padded()[0]["audio"][0, 0, 0] == 2.5
     cache.write_bytes(cache.read_bytes()[:1000])
-    assert read(folder).features["audio"][0, 0, 0] == 2.5
-    assert read(folder, max_steps=1).features["audio"].shape[1] == 1
+    assert read(folder).padded()[0]["audio"][0, 0, 0] == 2.5
+    assert read(folder, max_steps=1).padded()[0]["audio"].shape[1] == 1
     assert len(runs) == 4
     assert {path.suffix for path in folder.iterdir()} == {".csd"}
 
