@@ -4,10 +4,10 @@ from importlib import import_module
 from typing import TYPE_CHECKING, Any
 
 if TYPE_CHECKING:
-    from dlmf.api import sweep, train
+    from dlmf.api import compare, sweep, train
     from dlmf.inference.trained import load
 
-__all__ = ["load", "sweep", "train"]
+__all__ = ["compare", "load", "sweep", "train"]
 
 
 def __getattr__(name: str) -> Any:

@@ -29,6 +29,12 @@ def run_folder() -> Path:
     return Path(HydraConfig.get().runtime.output_dir)
 
 
+def folder_is_named() -> bool:
+    """Whether the user chose the run folder."""
+    overrides = HydraConfig.get().overrides.hydra
+    return any(override.startswith(("hydra.run.dir", "hydra.sweep.subdir")) for override in overrides)
+
+
 class AfterMultirun(Callback):
     """Calls the command's `after_multirun(folder)`, if it has one."""
 

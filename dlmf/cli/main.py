@@ -8,6 +8,7 @@ import sys
 COMMANDS = {
     "train": "Train one model and test its best epoch",
     "sweep": "Search settings, many trials at once, and test the best",
+    "compare": "Train several models alike, and make a paper's table",
     "inspect": "Show a dataset's sizes, padding, missing values and labels",
     "predict": "Apply a trained model to new data",
     "explain": "Show which steps and modalities predictions rest on",

@@ -7,7 +7,6 @@ from dlmf.cli.launch import run_folder
 from dlmf.cli.report import publish
 from dlmf.config.run import HARDWARE_SETTINGS
 from dlmf.config.values import to_plain
-from dlmf.errors import DlmfError
 from dlmf.paper.plan import Plan
 from dlmf.paper.reproduce import plan_jobs, reproduce
 from dlmf.report.outline import find
@@ -30,14 +29,12 @@ def run(config: DictConfig) -> None:
     )
     jobs = plan_jobs(plan, settings["data"] or settings["dataset"]["path"], settings["dataset"])
     with writing_to(plan.root):
-        refusals, failures = reproduce(plan, jobs, settings["dry_run"])
+        omissions = reproduce(plan, jobs, settings["dry_run"])
         if settings["dry_run"]:
             return
-        if not failures or any(plan.root.glob("[!.]*/*/metrics.json")):
+        if not omissions.failures or any(plan.root.glob("[!.]*/*/metrics.json")):
             publish(
                 "Dual Low-Rank Multimodal Fusion, rerun",
-                paper_outline(find([plan.root]), omissions=refusals + failures),
+                paper_outline(find([plan.root]), omissions=omissions.sentences),
             )
-    if failures:
-        others = f" ({len(failures) - 1} more failed too)" * (len(failures) > 1)
-        raise DlmfError(failures[0] + others)
+    omissions.require_no_failure()

@@ -23,7 +23,7 @@ from dlmf.report.outline import find, outline
 from dlmf.report.paper.board import PaperBoard
 from dlmf.report.paper.outline import made_by_paper, paper_outline
 from dlmf.report.sections.robustness import FILE
-from dlmf.report.writing import write_sections
+from dlmf.report.writing import PAGE, write_sections
 
 # Hydra reads a name such as 2024 as a number.
 Name = str | int | float
@@ -68,9 +68,8 @@ def _print_table(table: Table) -> None:
     results.print(printed)
 
 
-def publish(title: str, sections: Sequence[Section]) -> None:
-    """Write the report to the run folder, and print each part's first table."""
-    page = write_sections(title, sections, run_folder())
+def print_report(sections: Sequence[Section], folder: Path) -> None:
+    """Each part's first table, and where the rest is."""
     for section in sections:
         tables = [block for block in section.blocks if isinstance(block, Table)]
         if tables and section.level == 2:
@@ -78,8 +77,13 @@ def publish(title: str, sections: Sequence[Section]) -> None:
             (_print_claims if tables[0].name == "claims" else _print_table)(tables[0])
             results.print()
     results.print(
-        f"The report: {page}\nBeside it: report.md, report.tex, tables/ and figures/", soft_wrap=True
+        f"The report: {folder / PAGE}\nBeside it: report.md, report.tex, tables/ and figures/", soft_wrap=True
     )
+
+
+def publish(title: str, sections: Sequence[Section]) -> None:
+    write_sections(title, sections, run_folder())
+    print_report(sections, run_folder())
 
 
 def _measure_robustness(boards: Sequence[Leaderboard], trust: Sequence[str]) -> Iterator[str]:

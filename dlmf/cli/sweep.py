@@ -6,7 +6,7 @@ from hydra.core.hydra_config import HydraConfig
 from omegaconf import DictConfig
 
 from dlmf.build import build_training_dataset
-from dlmf.cli.launch import run_folder
+from dlmf.cli.launch import folder_is_named, run_folder
 from dlmf.cli.summary import print_metrics
 from dlmf.config.composing import given_settings
 from dlmf.config.user_files import modules_to_trust
@@ -17,15 +17,12 @@ from dlmf.search.settings import read_sweep
 
 def run(config: DictConfig) -> None:
     overrides = HydraConfig.get().overrides
-    is_named = any(
-        override.startswith(("hydra.run.dir", "hydra.sweep.subdir")) for override in overrides.hydra
-    )
     base, search = read_sweep(to_plain(config), given_settings(overrides.task))
     dataset = build_training_dataset(config)
     # Lightning takes seconds to import, which bad input should not wait for.
     from dlmf.search.sweep import run_sweep
 
-    sweep = run_sweep(base, search, dataset, run_folder() if is_named else None, parent=run_folder())
+    sweep = run_sweep(base, search, dataset, run_folder() if folder_is_named() else None, parent=run_folder())
     best, metrics = sweep.record["best"], sweep.metrics
     results.print(f"Best of {sweep.record['trials']} trials: number {best['number']}, {best['value']:.4f}")
     for name, value in best["parameters"].items():

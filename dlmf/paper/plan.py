@@ -6,14 +6,13 @@ from itertools import product
 from pathlib import Path
 from typing import Any
 
+from dlmf.comparison.experiments import Experiment, Load
 from dlmf.config.composing import compose
 from dlmf.config.run import RunSettings
 from dlmf.config.values import with_settings
 from dlmf.data.dataset import MultimodalDataset
 from dlmf.errors import DlmfError, require_positive_integers
-from dlmf.paper.cells import Cell
-from dlmf.report.published import PROPOSED
-from dlmf.runs.identity import run_identity
+from dlmf.report.paper.published import PROPOSED
 from dlmf.search.settings import SearchSettings
 
 FUSIONS = ("tfn", "lmf", "ft_lmf", "dual_lmf")
@@ -58,30 +57,16 @@ class Plan:
             raise DlmfError(f"no target {unknown[0]!r}; choose from {', '.join(TARGETS)}")
 
 
-@dataclass(frozen=True)
-class Experiment:
-    """A search, or else one training run."""
-
-    cell: Cell
-    settings: RunSettings
-    dataset: MultimodalDataset
-    search: SearchSettings | None = None
-
-
 def paper_sized(model: str) -> dict[str, Any]:
     """The settings of a training run with the sizes that the paper gives for its analyses."""
     return compose("train", [f"model={model}", "experiment=paper_sizes"])
 
 
-def _searches(plan: Plan, section: dict[str, Any], dataset: MultimodalDataset) -> Iterator[Experiment]:
+def _searches(plan: Plan, section: dict[str, Any], load: Load) -> Iterator[Experiment]:
     search = SearchSettings.read(plan.search | {"fixed": list(plan.fixed)}, "search")
-    decided = search.decisive() | {"space": search.space, "fixed": sorted(plan.fixed)}
     for model in plan.models:
         base = RunSettings.read(compose("train", [f"model={model}"]) | plan.shared | {"dataset": section})
-        identity = run_identity(base, dataset.fingerprint) | {"search": decided}
-        name = f"{section['name']}/{base.model['name']}"
-        cell = Cell(plan.root, name, identity, trials=search.trials, seeds=search.final_seeds)
-        yield Experiment(cell, base, dataset, search)
+        yield Experiment.at(plan.root, f"{section['name']}/{base.model['name']}", base, load, search)
 
 
 def _figure_settings(plan: Plan, target: str) -> Iterator[tuple[str, dict[str, int]]]:
@@ -93,9 +78,7 @@ def _figure_settings(plan: Plan, target: str) -> Iterator[tuple[str, dict[str, i
             yield "dual_lmf", {"model.fusion.rank": rank, "model.fusion.temporal_rank": temporal_rank}
 
 
-def _figure_runs(
-    plan: Plan, target: str, section: dict[str, Any], dataset: MultimodalDataset
-) -> Iterator[Experiment]:
+def _figure_runs(plan: Plan, target: str, section: dict[str, Any], load: Load) -> Iterator[Experiment]:
     """These start from fixed settings, because settings tuned at one step size or rank would favour it."""
     bases = {model: paper_sized(model) | plan.shared | {"dataset": section} for model in PROPOSED}
     seeds = range(1, plan.search["final_seeds"] + 1)
@@ -104,7 +87,7 @@ def _figure_runs(
         fusion = run.model["fusion"]
         ranks = "x".join(str(fusion[name]) for name in ("rank", "temporal_rank") if name in fusion)
         name = f"{section['name']}/figures/{model}_step{fusion['step_size']}_rank{ranks}/seed{seed}"
-        yield Experiment(Cell(plan.root, name, run_identity(run, dataset.fingerprint)), run, dataset)
+        yield Experiment.at(plan.root, name, run, load)
 
 
 def jobs_for(
@@ -112,5 +95,5 @@ def jobs_for(
 ) -> Iterator[Experiment]:
     """One target's jobs on one dataset, whose settings are `section`."""
     if target.startswith("table"):
-        return _searches(plan, section, dataset)
-    return _figure_runs(plan, target, section, dataset)
+        return _searches(plan, section, lambda: dataset)
+    return _figure_runs(plan, target, section, lambda: dataset)

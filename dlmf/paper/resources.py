@@ -18,7 +18,7 @@ from dlmf.lightning import FusionModule
 from dlmf.lightning.data import TrainingData
 from dlmf.paper.flops import STEPS
 from dlmf.paper.plan import FUSIONS, paper_sized
-from dlmf.report.published import BENCHMARKS, MODALITIES
+from dlmf.report.paper.published import BENCHMARKS, MODALITIES
 from dlmf.runtime import reproducible_torch
 from dlmf.training.lanes import Lane
 from dlmf.training.loop import GradientLoop

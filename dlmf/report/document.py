@@ -8,6 +8,27 @@ from matplotlib.figure import Figure
 
 from dlmf.tasks import higher_is_better, is_percentage
 
+# In the order of a table's rows. Other models follow, under their own names.
+MODEL_NAMES = {
+    "ridge": "Ridge",
+    "late": "Late fusion",
+    "svm": "SVM",
+    "df": "DF",
+    "mv_lstm": "MV-LSTM",
+    "bc_lstm": "BC-LSTM",
+    "mctn": "MCTN",
+    "marn": "MARN",
+    "mfn": "MFN",
+    "mult": "MulT",
+    "misa": "MISA",
+    "self_mm": "Self-MM",
+    "mmim": "MMIM",
+    "almt": "ALMT",
+    "tfn": "TFN",
+    "lmf": "LMF",
+    "ft_lmf": "FT-LMF",
+    "dual_lmf": "Dual-LMF",
+}
 # In the order of a table's columns.
 METRIC_NAMES = {
     "mae": "MAE",

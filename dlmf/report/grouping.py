@@ -45,7 +45,7 @@ def _widths(fold: Fold) -> frozenset[tuple[str, int]]:
 def _pool_folds(parts: Sequence[Part]) -> Iterator[list[Part]]:
     for alike in _grouped(parts, lambda part: (_source(part[0]), _widths(part[0]), part[0].number is None)):
         distinct = len({fold.number for fold, _ in alike}) == len(alike)
-        if distinct and any(is_complete(results, len(alike)) for results in across_folds(alike).values()):
+        if distinct and any(is_complete(results, len(alike)) for results in across_folds(alike)):
             yield sorted(alike, key=lambda part: part[0].number or 0)
         else:
             yield from ([part] for part in alike)

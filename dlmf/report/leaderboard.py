@@ -1,15 +1,13 @@
 """The results that share their data and task, and so can be compared."""
 
 import re
-from collections import Counter, defaultdict
-from collections.abc import Hashable, Iterable, Iterator, Sequence
+from collections.abc import Iterable, Iterator, Sequence
 from pathlib import Path
 from typing import Any
 
-from dlmf.report.document import METRIC_NAMES, Block, Notice
+from dlmf.report.document import METRIC_NAMES, MODEL_NAMES, Block, Notice
 from dlmf.report.held_out import Fold, HeldOut
-from dlmf.report.published import MODEL_NAMES
-from dlmf.report.results import DETERMINISTIC, Result, label_results
+from dlmf.report.results import DETERMINISTIC, Result, labels_of, match_up
 from dlmf.report.rows import ConstantRow, ModelRow
 from dlmf.tasks import higher_is_better
 
@@ -22,17 +20,9 @@ def _place(result: Result) -> tuple[int, str, list[float]]:
     return [*MODEL_NAMES, result.model].index(result.model), result.model, numbers
 
 
-def across_folds(parts: Sequence[Part]) -> dict[Hashable, list[Result]]:
-    """The results that differ in their fold alone, by what they share."""
-    alike: dict[Hashable, list[Result]] = defaultdict(list)
-    for _, results in parts:
-        seen: Counter[str] = Counter()
-        for result in results:
-            # A search chooses its settings anew in each fold, and a fold may hold several searches.
-            setup = repr((result.model, result.trials) if result.search else sorted(result.settings.items()))
-            seen[setup] += 1
-            alike[setup, seen[setup]].append(result)
-    return alike
+def across_folds(parts: Sequence[Part]) -> list[list[Result]]:
+    """The results that differ in their fold alone."""
+    return [list(alike.values()) for alike in match_up([results for _, results in parts])]
 
 
 def is_complete(results: Sequence[Result], folds: int) -> bool:
@@ -40,9 +30,8 @@ def is_complete(results: Sequence[Result], folds: int) -> bool:
 
 
 def label_rows(rows: Sequence[ModelRow]) -> None:
-    label_results([row.first for row in rows])
-    for row in rows:
-        row.label = row.first.label
+    for row, label in zip(rows, labels_of([row.first for row in rows]), strict=True):
+        row.label = label
 
 
 class Leaderboard:
@@ -62,8 +51,8 @@ class Leaderboard:
         self.main_metric, self.constant = self.task.main_metric, ConstantRow(self.held_out)
         self.shapes: dict[str, list[int]] = self.record["data"]["shapes"]
         self.subsets: list[Leaderboard] = []
-        found = sorted(across_folds(parts).items(), key=lambda item: _place(item[1][0]))
-        rows = [ModelRow(self.held_out, key, own) for key, own in found if own[0].model != "constant"]
+        found = sorted(across_folds(parts), key=lambda results: _place(results[0]))
+        rows = [ModelRow(self.held_out, own) for own in found if own[0].model != "constant"]
         label_rows(rows)
         self.rows = [row for row in rows if is_complete(row.results, len(parts))]
         self.incomplete = [row.label for row in rows if row not in self.rows]

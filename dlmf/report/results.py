@@ -3,10 +3,10 @@
 import logging
 import os
 import re
+from collections import Counter, defaultdict
 from collections.abc import Iterable, Iterator, Sequence
 from contextlib import contextmanager
 from dataclasses import dataclass, field
-from functools import cached_property
 from pathlib import Path
 from typing import Any
 
@@ -15,15 +15,17 @@ import yaml
 from dlmf.config.values import flatten
 from dlmf.data.naming import some
 from dlmf.errors import DlmfError
-from dlmf.report.published import MODEL_NAMES
+from dlmf.report.document import MODEL_NAMES
 from dlmf.runs.identity import stored_identity
-from dlmf.runs.results import Run, read_record, summarise
+from dlmf.runs.results import Run, read_record
 
 log = logging.getLogger(__name__)
 
+# It marks the folder of a `dlmf compare`.
+COMPARISON_FILE = "comparison.json"
 COST_FILES = ("flops.json", "resources.json")
 # One run of these says all that more seeds would.
-DETERMINISTIC = ("constant", "svm")
+DETERMINISTIC = ("constant", "svm", "ridge")
 SECTION = r"^(model\.fusion|model|trainer)\."
 
 
@@ -44,17 +46,15 @@ class Result:
 
     Attributes:
         settings: those that decide the result, with any digest of the model's code, by dotted name.
-        dataset, record: the first run's `dataset` settings and run.json.
+        record: the first run's run.json.
         search, trials: the folder and size of the search that chose the settings, if one did.
     """
 
     settings: dict[str, Any]
-    dataset: dict[str, Any]
     record: dict[str, Any]
     search: Path | None = None
     trials: int | None = None
     runs: dict[int, Run] = field(default_factory=dict)
-    label: str = ""
 
     @property
     def model(self) -> str:
@@ -64,22 +64,10 @@ class Result:
     def model_name(self) -> str:
         return MODEL_NAMES.get(self.model, self.model)
 
-    @property
-    def covers_seeds(self) -> bool:
-        return len(self.runs) > 1 or self.model in DETERMINISTIC
-
-    @cached_property
-    def _summary(self) -> tuple[dict[str, Any], dict[str, Any]]:
-        metrics = []
-        for run in self.runs.values():
-            with reading(run.folder / "metrics.json"):
-                metrics.append({split: dict(run.metrics[split]) for split in ("valid", "test")})
-        return summarise(metrics)
-
-    def score(self, metric: str, split: str = "test") -> tuple[float | None, float | None]:
-        """The mean and the sd over seeds."""
-        means, spreads = self._summary
-        return means[split].get(metric), spreads[split].get(metric)
+    def setup(self, ignored: tuple[str, ...] = ()) -> str:
+        """What it shares with its like on other folds. A search chooses its settings anew in each."""
+        settings = sorted(item for item in self.settings.items() if not item[0].startswith(ignored))
+        return repr((self.model, self.trials) if self.search else settings)
 
 
 @dataclass
@@ -110,8 +98,8 @@ def _deciding_settings(run: Run) -> dict[str, Any]:
 def _pool(pooled: dict[str, Result], run: Run, search: Path | None = None, trials: int | None = None) -> bool:
     """Add the run to its result, unless that has its seed: a repeat would shrink the spread."""
     with reading(run.folder):
-        config, record = run.config, run.record
-        result = Result(_deciding_settings(run), config["dataset"], record, search, trials)
+        record = run.record
+        result = Result(_deciding_settings(run), record, search, trials)
         key = repr([record["data"]["hash"], record["task"]["name"], search, sorted(result.settings.items())])
         return pooled.setdefault(key, result).runs.setdefault(record["seed"], run) is run
 
@@ -139,7 +127,18 @@ def find_results(roots: Iterable[Path]) -> Found:
     return found
 
 
-def label_results(results: Sequence[Result]) -> None:
+def match_up(sets: Sequence[Sequence[Result]], ignored: tuple[str, ...] = ()) -> list[dict[int, Result]]:
+    """The results that have one `setup`, by the place of their set. Repeats in a set pair off in order."""
+    alike: dict[tuple[str, int], dict[int, Result]] = defaultdict(dict)
+    for place, results in enumerate(sets):
+        seen: Counter[str] = Counter()
+        for result in results:
+            seen[setup := result.setup(ignored)] += 1
+            alike[setup, seen[setup]][place] = result
+    return list(alike.values())
+
+
+def labels_of(results: Sequence[Result]) -> Iterator[str]:
     """Name each by its model and, among results of one model, by what sets it apart."""
     for result in results:
         rivals = [other for other in results if other.model == result.model]
@@ -155,4 +154,4 @@ def label_results(results: Sequence[Result]) -> None:
                 for key, value in result.settings.items()
                 if any(other.settings.get(key) != value for other in plain)
             ] or ["no search"] * bool(searches)
-        result.label = result.model_name + (f" ({', '.join(details)})" if details else "")
+        yield result.model_name + (f" ({', '.join(details)})" if details else "")

@@ -2,7 +2,7 @@
 
 import statistics
 from abc import ABC, abstractmethod
-from collections.abc import Hashable, Sequence
+from collections.abc import Sequence
 from functools import cached_property
 
 import numpy as np
@@ -58,14 +58,11 @@ class Row(ABC):
 
 
 class ModelRow(Row):
-    """One model with one choice of settings, or one search: a result per fold, and the seeds that all have.
+    """One model with one choice of settings, or one search: a result per fold, and the seeds all have."""
 
-    `key` is the same for its rows on other modalities.
-    """
-
-    def __init__(self, held_out: HeldOut, key: Hashable, results: Sequence[Result]) -> None:
+    def __init__(self, held_out: HeldOut, results: Sequence[Result]) -> None:
         super().__init__(held_out)
-        self.key, self.results, self.first = key, results, results[0]
+        self.results, self.first = results, results[0]
         self.model, self.trials, self.label = self.first.model, self.first.trials, self.first.model_name
         self.seeds = sorted(set.intersection(*(set(result.runs) for result in results)))
         self.covers_seeds = len(self.seeds) > 1 or self.model in DETERMINISTIC

@@ -12,6 +12,7 @@ from dlmf.files import atomic_path, write_csv, write_text
 from dlmf.report.document import Plot, Section, Table
 from dlmf.report.formats import latex, markdown, page
 
+PAGE = "report.html"
 PLOT_STYLE: dict[Any, Any] = {
     # Users' names stay text, and journals refuse Type 3 fonts.
     "text.parse_math": False,
@@ -49,8 +50,7 @@ def _write_table(table: Table, folder: Path) -> None:
     )
 
 
-def write_sections(title: str, sections: Sequence[Section], folder: Path) -> Path:
-    """Returns the page."""
+def write_sections(title: str, sections: Sequence[Section], folder: Path) -> None:
     pictures = {}
     for block in (block for section in sections for block in section.blocks):
         if isinstance(block, Plot):
@@ -59,5 +59,4 @@ def write_sections(title: str, sections: Sequence[Section], folder: Path) -> Pat
             _write_table(block, folder / "tables")
     write_text(folder / "report.md", markdown.document_text(title, sections))
     write_text(folder / "report.tex", latex.document_text(title, sections))
-    write_text(folder / "report.html", page.document_text(title, sections, pictures))
-    return folder / "report.html"
+    write_text(folder / PAGE, page.document_text(title, sections, pictures))

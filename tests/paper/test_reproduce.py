@@ -8,7 +8,8 @@ from pathlib import Path
 import numpy as np
 import pytest
 
-from dlmf.report.published import MODEL_NAMES
+from dlmf.report.document import MODEL_NAMES
+from dlmf.report.paper.published import BENCHMARKS
 
 REPOSITORY = Path(__file__).parents[2]
 TINY = ["trainer.max_epochs=1", "trainer.batch_size=256", "search.concurrency=1"]
@@ -46,7 +47,7 @@ def test_make_paper_runs_every_target_on_the_demo(tmp_path, cli):
     assert done.stderr.index("Estimated time") < done.stderr.index("Search 1 of")
 
     scores = read_table(folder, "demo_scores")
-    assert {row["model"] for row in scores} == {"Constant", *MODEL_NAMES.values()}
+    assert {row["model"] for row in scores} == {"Constant", *map(MODEL_NAMES.get, BENCHMARKS["mosi"].figures)}
     assert not any(row["quoted_from_paper"] for row in scores)
     assert len(read_table(folder, "demo_figure5")) == len(read_table(folder, "demo_figure6")) == 4
     assert [row["verdict"] for row in read_table(folder, "claims")] == ["undecided"] * 4 + ["supported"]

@@ -7,7 +7,7 @@ from typing import Any
 
 from dlmf.report.document import Block, Notice, listing
 from dlmf.report.leaderboard import Leaderboard, Part, label_rows
-from dlmf.report.published import BENCHMARKS, MODALITIES, Benchmark
+from dlmf.report.paper.published import BENCHMARKS, MODALITIES, Benchmark
 from dlmf.report.rows import ModelRow
 
 STEP_SIZE = ("model.fusion.step_size",)

@@ -6,9 +6,9 @@ from dataclasses import dataclass
 from itertools import pairwise, product
 
 from dlmf.report.comparisons import CONTRADICTED, SUPPORTED, UNDECIDED, Comparison, compare_rows
-from dlmf.report.document import listing
+from dlmf.report.document import MODEL_NAMES, listing
 from dlmf.report.paper.board import PaperBoard
-from dlmf.report.published import MODEL_NAMES, PROPOSED
+from dlmf.report.paper.published import PROPOSED
 
 CLAIMS = {
     1: "FT-LMF and Dual-LMF beat TFN and LMF",

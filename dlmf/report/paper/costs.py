@@ -6,11 +6,11 @@ from typing import Any
 from matplotlib.figure import Figure
 from matplotlib.ticker import EngFormatter
 
-from dlmf.report import published
 from dlmf.report.comparisons import CONTRADICTED, SUPPORTED
-from dlmf.report.document import Block, Entry, Notice, Plot, Table
+from dlmf.report.document import MODEL_NAMES, Block, Entry, Notice, Plot, Table
+from dlmf.report.paper import published
 from dlmf.report.paper.claims import growth
-from dlmf.report.published import MODEL_NAMES, PROPOSED
+from dlmf.report.paper.published import PROPOSED
 
 
 def cost_verdict(record: Mapping[str, Any]) -> tuple[str, str]:

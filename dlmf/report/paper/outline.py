@@ -11,7 +11,7 @@ from dlmf.report.paper.board import PaperBoard
 from dlmf.report.paper.claims import Finding, judge
 from dlmf.report.paper.costs import cost_verdict, flop_blocks, resource_blocks
 from dlmf.report.paper.verdicts import comparison_table, verdict_blocks
-from dlmf.report.results import Found, reading
+from dlmf.report.results import COMPARISON_FILE, Found, reading
 from dlmf.runs.results import read_record
 
 CREDIT = (
@@ -48,7 +48,11 @@ def _cost_sections(found: Found) -> tuple[list[Section], tuple[str, str] | None]
 def made_by_paper(found: Found) -> bool:
     """Whether `dlmf paper` made all of these."""
     folders = (result.search or run.folder for result in found.results for run in result.runs.values())
-    return all((folder / "cell.json").exists() for folder in folders)
+    return all(
+        (folder / "cell.json").exists()
+        and not any((up / COMPARISON_FILE).exists() for up in folder.resolve().parents)
+        for folder in folders
+    )
 
 
 def paper_outline(

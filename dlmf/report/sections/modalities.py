@@ -5,17 +5,21 @@ from collections.abc import Iterator
 from dlmf.report.comparisons import SIGNIFICANCE, compare_rows, tested
 from dlmf.report.document import Block, Entry, Table, metric_name
 from dlmf.report.leaderboard import Leaderboard
-from dlmf.report.results import label_results
+from dlmf.report.results import labels_of, match_up
 from dlmf.report.rows import ModelRow
 from dlmf.report.sections.cells import explained, score_cells, score_record
 
 
 def _by_model(boards: list[Leaderboard]) -> dict[str, list[ModelRow | None]]:
     """Per model, its row on each board."""
-    firsts = {row.key: row.first for board in boards for row in board.rows}
-    label_results(list(firsts.values()))
-    rows = {board: {row.key: row for row in board.rows} for board in boards}
-    return {first.label: [rows[board].get(key) for board in boards] for key, first in firsts.items()}
+    rows = {row.first: row for board in boards for row in board.rows}
+    # Without text, a model has no text encoder.
+    matched = match_up([[row.first for row in board.rows] for board in boards], ignored=("text_encoder.",))
+    labels = labels_of([next(iter(alike.values())) for alike in matched])
+    return {
+        label: [rows[alike[place]] if place in alike else None for place in range(len(boards))]
+        for label, alike in zip(labels, matched, strict=True)
+    }
 
 
 def modality_blocks(board: Leaderboard) -> Iterator[Block]:

@@ -3,15 +3,16 @@
 import statistics
 import time
 from collections.abc import Sequence
+from itertools import groupby
 from typing import Any
 
 import numpy as np
 from optuna.distributions import CategoricalDistribution
 
+from dlmf.comparison.experiments import Experiment
 from dlmf.config.run import RunSettings
 from dlmf.errors import DlmfError
 from dlmf.lightning.data import TrainingData
-from dlmf.paper.plan import Experiment, Plan
 from dlmf.runtime import choose_device, reproducible_torch
 from dlmf.search.hardware import plan_workers
 from dlmf.search.space import search_space
@@ -51,7 +52,7 @@ def _likely_settings(job: Experiment) -> list[RunSettings]:
     random = np.random.default_rng(0)
     points: list[dict[str, Any]] = [{} for _ in range(SAMPLED_SETTINGS)]
     for name, values in search_space(
-        job.settings, job.search.space, job.dataset.dims, job.search.fixed
+        job.settings, job.search.space, job.load().dims, job.search.fixed
     ).items():
         if isinstance(values, CategoricalDistribution):
             places = np.linspace(0, len(values.choices) - 1, SAMPLED_SETTINGS).round().astype(int)
@@ -76,30 +77,28 @@ def _job_seconds(job: Experiment, likely: list[RunSettings], data: TrainingData)
     return job.cell.trials_left * trial + job.cell.seeds * run
 
 
-def estimate_seconds(jobs: Sequence[Experiment], plan: Plan) -> tuple[float, dict[str, str]]:
-    """The seconds that the jobs take and, by cell, the reason why a model cannot run on its data.
-
-    Runs of one model on one dataset count alike.
-    """
+def estimate_seconds(jobs: Sequence[Experiment], concurrency: int | None) -> tuple[float, dict[str, str]]:
+    """The seconds that the jobs take and, by their `kind`, the reason why a model cannot run on its data."""
     if not jobs:
         return 0, {}
-    trainer, prepared = jobs[0].settings.trainer, dict[str, TrainingData]()
-    seconds: dict[tuple[str, str, bool], float] = {}
-    total, refusals = 0.0, {}
+    trainer = jobs[0].settings.trainer
+    workers = plan_workers(trainer, jobs[0].load(), concurrency)
+    seconds: dict[str, float] = {}
+    refusals: dict[str, str] = {}
     with reproducible_torch(trainer.threads):
-        for job in jobs:
+        for _, group in groupby(jobs, key=lambda job: job.load):
+            if not (new := {job.kind: job for job in group if job.kind not in seconds | refusals}):
+                continue
             # A fault of the data or of the search space is no model's refusal, and stops everything.
-            if (dataset := job.settings.dataset["name"]) not in prepared:
-                prepared[dataset] = TrainingData.fit(job.dataset, job.settings)
-            if (key := (dataset, job.settings.model["name"], not job.search)) not in seconds:
+            first = next(iter(new.values()))
+            data = TrainingData.fit(first.load(), first.settings)
+            for kind, job in new.items():
                 likely = _likely_settings(job)
                 try:
-                    seconds[key] = _job_seconds(job, likely, prepared[dataset])
+                    seconds[kind] = _job_seconds(job, likely, data)
                 except DlmfError as error:
-                    refusals[job.cell.name] = str(error)
-            total += seconds.get(key, 0)
-    workers = plan_workers(trainer, jobs[0].dataset, plan.search["concurrency"])
-    return total / sum(lanes for _, lanes in workers), refusals
+                    refusals[kind] = str(error)
+    return sum(seconds.get(job.kind, 0) for job in jobs) / sum(lanes for _, lanes in workers), refusals
 
 
 def describe_duration(seconds: float) -> str:

@@ -1,4 +1,4 @@
-from dlmf.paper.cells import Cell
+from dlmf.comparison.cells import Cell
 
 
 def finish(cell, content):

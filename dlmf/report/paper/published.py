@@ -6,19 +6,6 @@ Nothing here was measured by us.
 from collections.abc import Mapping
 from dataclasses import dataclass
 
-# In the order of the paper's tables.
-MODEL_NAMES = {
-    "svm": "SVM",
-    "df": "DF",
-    "mv_lstm": "MV-LSTM",
-    "bc_lstm": "BC-LSTM",
-    "mctn": "MCTN",
-    "marn": "MARN",
-    "tfn": "TFN",
-    "lmf": "LMF",
-    "ft_lmf": "FT-LMF",
-    "dual_lmf": "Dual-LMF",
-}
 PROPOSED = ("ft_lmf", "dual_lmf")
 MODALITIES = ("text", "audio", "video")
 

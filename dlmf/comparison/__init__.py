@@ -1,0 +1,1 @@
+"""Runs what a comparison of models still lacks, and keeps what is finished."""

@@ -1,0 +1,55 @@
+"""A comparison from its plan to its report."""
+
+from collections.abc import Sequence
+from dataclasses import dataclass
+from pathlib import Path
+
+import pandas as pd
+
+from dlmf.comparison.plan import Lineup
+from dlmf.comparison.running import Omissions, run_missing
+from dlmf.files import write_json
+from dlmf.report.document import Section, Table
+from dlmf.report.outline import find, outline
+from dlmf.report.results import COMPARISON_FILE
+from dlmf.report.writing import write_sections
+from dlmf.runs.folders import writing_to
+
+COMPARISON_VERSION = 1
+
+
+@dataclass(frozen=True, repr=False)
+class ComparisonResult:
+    """A finished comparison, whose report is in `folder`. After a dry run it has no sections."""
+
+    folder: Path
+    sections: Sequence[Section]
+    omissions: Omissions
+
+    def __repr__(self) -> str:
+        return f"ComparisonResult({str(self.folder)!r}; tables: {', '.join(self.tables)})"
+
+    @property
+    def tables(self) -> dict[str, pd.DataFrame]:
+        """The unrounded figures of each table: "scores", "differences", "modalities" and so on."""
+        found: dict[str, list[dict[str, object]]] = {}
+        for block in (block for section in self.sections for block in section.blocks):
+            if isinstance(block, Table):
+                found.setdefault(block.name.partition("_")[2], []).extend(block.records)
+        return {name: pd.DataFrame(records) for name, records in found.items()}
+
+
+def run_comparison(lineup: Lineup, folder: Path) -> ComparisonResult:
+    """Run what the folder lacks, and report on this lineup's cells, whatever else the folder holds."""
+    settings, first = lineup.settings, lineup.entrants[0]
+    experiments = list(lineup.experiments(folder))
+    with writing_to(folder):
+        omissions = run_missing(experiments, first.search.concurrency, settings.dry_run)
+        if settings.dry_run:
+            return ComparisonResult(folder, [], omissions)
+        write_json(folder / COMPARISON_FILE, {"version": COMPARISON_VERSION})
+        if not (finished := [one.cell.folder for one in experiments if one.cell.finished]):
+            omissions.require_no_failure()
+        sections = outline(find(finished), settings.reference or first.name, omissions.sentences)
+        write_sections(str(settings.title), sections, folder)
+    return ComparisonResult(folder, sections, omissions)
