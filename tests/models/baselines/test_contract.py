@@ -3,16 +3,14 @@
 import numpy as np
 import pytest
 import torch
-from hypothesis import given, settings
-from hypothesis import strategies as st
 
 import dlmf
 from dlmf.config.composing import compose
 from dlmf.config.values import flatten
 from dlmf.data.loading import load_dataset
 from dlmf.errors import DlmfError
-from dlmf.models import DirectModel
 from dlmf.runs.predictor import Predictor
+from dlmf.testing import ModelTests
 
 NEURAL = ["df", "mv_lstm", "bc_lstm", "marn", "mctn"]
 ALL = ["svm", *NEURAL]
@@ -21,75 +19,28 @@ ONE_STEP_AUDIO = {"text": 6, "audio": 1, "video": 6}
 ODD_DIMS = {"eeg.alpha": 2, "keys": 3, "gaze": 1, "training": 2}
 
 
-@pytest.fixture(scope="module")
-def ready(build, draw):
-    def ready(name, dims=DIMS):
-        model = build(name, dims)
-        if isinstance(model, DirectModel):
-            model.fit(*draw(dims, leading=(20,)), torch.randn(20, 2), classify=False)
-        return model
-
-    return ready
-
-
-def alone(features, masks, row):
-    """One sample, with the steps that no sequence uses cut out, as a batch of one would arrive."""
-    keep = torch.stack([mask[row] for mask in masks.values() if mask.shape[1] > 1]).any(0)
-    keep[0] |= not keep.any()
-    return [
-        {
-            name: values[[row]][:, keep if values.shape[1] > 1 else slice(None)]
-            for name, values in part.items()
-        }
-        for part in (features, masks)
-    ]
-
-
-@pytest.mark.parametrize("name", ALL)
-@settings(max_examples=10)
-@given(seed=st.integers(0, 1000), one_step=st.sets(st.sampled_from(list(DIMS)), max_size=2))
-def test_a_prediction_depends_on_neither_padding_nor_the_batch(name, ready, draw, seed, one_step):
-    model = ready(name)
-    features, masks = draw(DIMS, {modality: 1 if modality in one_step else 6 for modality in DIMS}, seed=seed)
-    for modality, mask in masks.items():
-        # Sample 0 has one real step, 1 has only its one-step modalities, and 2 has nothing.
-        mask[0] = torch.arange(mask.shape[1]) == mask.shape[1] // 2
-        mask[1], mask[2] = modality in one_step, False
-        features[modality][~mask] = torch.nan
-    together = model(features, masks).prediction
-    apart = torch.cat([model(*alone(features, masks, row)).prediction for row in range(5)])
-    assert together.isfinite().all()
-    torch.testing.assert_close(together, apart)
+class TestBaseline(ModelTests):
+    @pytest.fixture(autouse=True, params=[*ALL, "dual_lmf", "constant"])
+    def choose(self, request, build):
+        self.build = lambda out_dim: build(request.param, self.dims, out_dim)
 
 
 @pytest.mark.parametrize("name", NEURAL)
-@pytest.mark.parametrize("dims", [DIMS, ODD_DIMS, {"audio": 3, "video": 4}, {"audio": 3}], ids=len)
-def test_every_parameter_gets_a_gradient(name, dims, build, draw):
-    model = build(name, dims).train()
-    prediction, auxiliary_loss = model(*draw(dims))
-    (prediction.square().sum() + (0 if auxiliary_loss is None else auxiliary_loss)).backward()
-    assert prediction.shape == (5, 2)
-    assert [
-        key for key, value in model.named_parameters() if value.grad is None or not value.grad.any()
-    ] == []
+@pytest.mark.parametrize("dims", [ODD_DIMS, {"audio": 3, "video": 4}, {"audio": 3}], ids=len)
+def test_it_trains_on_any_modalities(name, dims, build):
+    tests = ModelTests()
+    tests.dims, tests.tasks, tests.build = dims, ("multilabel",), lambda out_dim: build(name, dims, out_dim)
+    tests.test_every_parameter_is_trained()
 
 
-@pytest.mark.parametrize("name", NEURAL)
-@pytest.mark.parametrize("empty", [["text"], ["audio"], list(DIMS)], ids="+".join)
-def test_a_modality_that_the_whole_batch_lacks_keeps_gradients_finite(name, empty, build, draw):
-    model, (features, masks) = build(name, DIMS).train(), draw(DIMS)
-    for modality in empty:
-        features[modality][:], masks[modality][:] = 0, False
-    prediction, auxiliary_loss = model(features, masks)
-    (prediction.sum() + (0 if auxiliary_loss is None else auxiliary_loss)).backward()
-    assert all(parameter.grad.isfinite().all() for parameter in model.parameters())
-
-
-@pytest.mark.parametrize(("name", "leading"), [*((name, (5,)) for name in ALL), ("bc_lstm", (2, 3))])
-def test_no_value_is_read_back_off_the_cpu(name, leading, ready, draw):
-    model = ready(name).train().to("meta")
-    inputs = [{key: value.to("meta") for key, value in part.items()} for part in draw(DIMS, 2, leading)]
-    assert model(*inputs).prediction.shape == (*leading, 2)
+@pytest.mark.parametrize("name", ["mv_lstm", "marn"])
+def test_a_sample_with_only_its_one_step_modality_gives_the_same_in_any_batch(name, build, draw):
+    model, (features, masks) = build(name, DIMS), draw(DIMS, ONE_STEP_AUDIO)
+    for modality in DIMS:
+        masks[modality][0] = modality == "audio"
+        features[modality][0] = float(modality == "audio")
+    alone = [{modality: values[:1, :1] for modality, values in part.items()} for part in (features, masks)]
+    torch.testing.assert_close(model(*alone).prediction, model(features, masks).prediction[:1])
 
 
 @pytest.mark.parametrize("name", ["mv_lstm", "bc_lstm", "mctn"])
