@@ -1,9 +1,10 @@
-"""Runs docs/extending.md as a reader would."""
+"""Runs docs/extending.md and docs/lightning.md as a reader would."""
 
 import re
 import shlex
 import sys
 from pathlib import Path
+from types import ModuleType
 
 import pandas as pd
 import pytest
@@ -38,8 +39,12 @@ def test_the_page_runs(cli, tmp_path, monkeypatch):
     with pytest.raises(SystemExit, match=r"trust=\[gated\]"):
         cli("predict", "checkpoint=run", "dataset=demo")
 
-    names = {}
-    exec("\n".join(scripts), names)
+    monkeypatch.setitem(sys.modules, "reader", reader := ModuleType("reader"))
+    scripts += re.findall(
+        r"```python\n(.*?)```", PAGE.with_name("lightning.md").read_text("utf-8"), re.DOTALL
+    )
+    exec("\n".join(scripts), names := vars(reader))
+    assert names["trainer"].global_step == 96
     sys.modules.pop("gated")
     written = pd.read_csv(next(tmp_path.glob("outputs/predict/*/predictions.csv"))).query("split == 'test'")
     assert names["table"].prediction.tolist() == pytest.approx(written.prediction.tolist())
