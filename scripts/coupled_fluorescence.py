@@ -15,8 +15,8 @@ from scipy.optimize import linear_sum_assignment
 
 from dlmf.config.values import CONFIG_FOLDER
 from dlmf.coupled import coupled_cp
+from dlmf.coupled.plots import PLOT_STYLE, plot_factors, save_figure
 from dlmf.coupled.problems.loading import load_problem
-from dlmf.coupled.problems.outputs import PLOT_STYLE, plot_factors, save_figure
 from dlmf.coupled.problems.readers import read_array
 from dlmf.coupled.problems.schema import FileSpec
 
@@ -65,7 +65,7 @@ def main() -> None:
             read_array(FileSpec(file="dorrit.mat", key="Y.data"), arguments.folder).values, DROPPED_SAMPLES, 0
         ),
     ]
-    clean = coupled_cp({"amino": amino, "dorrit": dorrit}, [3, 4], couplings=problem.couplings)
+    clean = coupled_cp(problem.datasets, [3, 4], couplings=problem.couplings)
     print("| Dataset | Cosine with the true concentrations |\n|---|---|")
     for (name, compounds), truth, (_, factors) in zip(
         COMPOUNDS.items(), truths, clean.cp_tensors, strict=True
@@ -100,7 +100,7 @@ def main() -> None:
     if arguments.images:
         with matplotlib.rc_context(PLOT_STYLE):
             emission = problem.datasets["dorrit"].axes[1].coordinates
-            save_figure(plot_factors(problem, clean), arguments.images / "coupled-factors.png", dpi=80)
+            save_figure(plot_factors(clean), arguments.images / "coupled-factors.png", dpi=80)
             save_figure(plot_noisy(scores, spectra, emission), arguments.images / "coupled-noise.png", dpi=80)
 
 

@@ -11,9 +11,10 @@ from dlmf.config.values import CONFIG_FOLDER, to_plain
 from dlmf.console import progress_bar, results
 from dlmf.coupled.problems.loading import load_problem
 from dlmf.coupled.problems.modalities import modalities_problem
-from dlmf.coupled.problems.outputs import write_outputs
+from dlmf.coupled.problems.outputs import write_fit, write_projection
 from dlmf.coupled.problems.problem import Problem, solve
 from dlmf.coupled.problems.schema import FitSettings, validated
+from dlmf.coupled.storage import load_fit
 from dlmf.errors import DlmfError
 from dlmf.files import write_text
 from dlmf.passwords import without_secrets
@@ -34,6 +35,15 @@ def run(config: DictConfig) -> None:
     settings = OmegaConf.to_yaml(without_secrets(to_plain(config) | {"problem": name}))
     _require_free(folder, settings)
     problem = _load(name, config)
+    if config.project is not None:
+        if unused := [*overrides.model_dump(exclude_defaults=True), *["init"] * (config.init is not None)]:
+            raise DlmfError(f"{unused[0]} has no effect with project=, which keeps the saved fit's settings")
+        fit = load_fit(str(config.project))
+        write_text(folder / "config.yaml", settings)
+        write_projection(folder, problem, fit)
+        results.print(f"Scores and residuals: {folder / 'samples.csv'}", soft_wrap=True)
+        return
+    init = None if config.init is None else load_fit(str(config.init))
 
     with progress_bar() as bar:
         task = bar.add_task("Starting", total=None)
@@ -41,14 +51,16 @@ def run(config: DictConfig) -> None:
         def show(stage: str, sweep: int, objective: float) -> None:
             bar.update(task, description=f"Fitting {stage}: sweep {sweep}, objective {objective:.6g}")
 
-        fit, selection = solve(problem, overrides, show)
+        outcome = solve(problem, overrides, init, show)
 
     write_text(folder / "config.yaml", settings)
-    write_outputs(folder, problem, fit, selection)
-    if selection is not None:
+    diagnostics = write_fit(folder, problem, outcome)
+    if (selection := outcome.selection) is not None:
         sigma = "" if selection.sigma is None else f" and sigma {selection.sigma:g}"
         results.print(f"Held-out entries chose rank {selection.rank}{sigma}.")
-    results.print(repr(fit), soft_wrap=True)
+    results.print(repr(outcome.fit), soft_wrap=True)
+    for dataset, line in diagnostics.items():
+        results.print(f"Dataset {dataset}: {line}", soft_wrap=True)
     results.print(f"Factors, metrics and plots: {folder}", soft_wrap=True)
 
 

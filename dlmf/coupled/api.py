@@ -2,34 +2,29 @@
 
 from collections.abc import Sequence
 from dataclasses import replace
-from itertools import pairwise
-from numbers import Integral, Real
 from typing import Any
 
 import torch
 
-from dlmf.coupled.couplings import (
-    Coupling,
-    Dimensions,
-    TweedieCoupling,
-    check_positive,
-    check_power,
-    read_links,
+from dlmf.coupled.couplings import Coupling, TweedieCoupling, check_power
+from dlmf.coupled.inputs import Datasets, check_tweedie_support, per_dataset
+from dlmf.coupled.options import ByMode, by_mode, with_constraints, with_given
+from dlmf.coupled.preparing import (
+    build_result,
+    check_compressible,
+    check_solvable,
+    read_levels,
+    read_problem,
+    read_search,
+    with_shrinkage,
 )
-from dlmf.coupled.inputs import Datasets, first_position, named_arrays, per_dataset, read_datasets
-from dlmf.coupled.result import CoupledFit, build_result, warn_of_trouble
-from dlmf.coupled.solver.dataset import Dataset
-from dlmf.coupled.solver.descent import Progress, SearchOptions
-from dlmf.coupled.solver.fitting import Solution, fit, fit_compressed
-from dlmf.coupled.solver.gaps import block_unknowns
+from dlmf.coupled.result import CoupledFit
+from dlmf.coupled.scaling import Scaling, standardised
+from dlmf.coupled.solver.descent import Progress
+from dlmf.coupled.solver.fitting import fit, fit_compressed, fit_without_runaways
 from dlmf.coupled.solver.least_squares import LeastSquares
-from dlmf.coupled.solver.links import Link, linked_groups
-from dlmf.coupled.solver.objective import Objective
+from dlmf.coupled.solver.links import Link
 from dlmf.coupled.solver.tweedie import Tweedie
-from dlmf.errors import DlmfError, require_positive_integers
-
-# Couplings through dense maps solve one system of common rows × shared components.
-MOST_DENSE_UNKNOWNS = 10_000
 
 
 def coupled_cp(
@@ -38,9 +33,16 @@ def coupled_cp(
     *,
     couplings: Sequence[Coupling] = (),
     noise: float | Sequence[float | None] | None = None,
-    nonnegative: bool | Sequence[bool | Sequence[int]] = False,
+    nonnegative: ByMode = False,
+    unimodal: ByMode = False,
+    smooth: ByMode = None,
+    sparse: ByMode = None,
+    centre: ByMode = False,
+    scale: ByMode = False,
+    init: Any = None,
+    fixed: ByMode = False,
     pin_scale: bool = False,
-    shrink_missing: float = 0.0,
+    shrink_missing: float | None = None,
     compress: int | None = None,
     starts: int | None = None,
     max_iterations: int = 1000,
@@ -56,25 +58,34 @@ def coupled_cp(
         Σ_k ‖Y_k − [[A_k, B_k, C_k]]‖² / σ_k²  +  Σ_couplings ‖H_1 C_1 − H_2 C_2‖² / σ_c².
 
     Args:
-        datasets: arrays or torch tensors with two or more modes, as a list or by name. NaN means missing.
+        datasets: arrays, torch tensors, DataFrames or DataArrays with two or more modes, as a list or by
+            name. NaN means missing. Coupled rows that have labels are joined by them.
         rank: one for all datasets, or one each.
         couplings: see `Coupling`. Without any, each dataset is fitted alone.
-        noise: σ_k, one for all or one each. Where None, it is estimated from the dataset's own fit.
-        nonnegative: one flag for all, or for each dataset a flag or a list of modes.
+        noise: σ_k, one for all or one each. Where None, it is estimated from the residuals.
+        nonnegative: the modes to hold at or above zero. This and the options down to `fixed` take one value
+            for all datasets or a list with one each: a flag, a mode's name, or a list of modes.
+        unimodal: the modes whose components are nonnegative with a single peak.
+        smooth: by mode, as in {1: 10.0}, the weight of each rank-one term's squared second differences.
+        sparse: by mode, as in {0: 0.8}, the least share of each component's entries that are zero.
+        centre: the modes across which the mean is first subtracted. True is mode 0.
+        scale: the modes whose slices are then brought to an RMS of 1. True is the last mode.
+        init: an earlier fit to start from, or per dataset a list of factors, with None for those not known.
+        fixed: the modes that keep their factors from `init`.
         pin_scale: hold the first row of every uncoupled mode at 1 (in a dataset with no coupling, of every
             mode but the last), and compare coupled factors as they are. By default only directions count.
-        shrink_missing: count missing entries as zeros with this small weight, such as 0.01. It keeps
-            components from growing without limit where whole regions are missing.
+        shrink_missing: count missing entries as zeros with this small weight, such as 0.01. By default a
+            weight is chosen only for a model that runs away where values are missing.
         compress: first project each mode on this many singular vectors, with one basis for coupled modes.
-        starts: how many starting points to try. The default is 10, or 3 for a large tensor with missing
-            values or nonnegativity.
+        starts: how many starting points to try. The default is 10, and 40 if few of those agree; 3 for a
+            large tensor with constraints or many missing values.
         max_iterations: the most sweeps in each stage.
         tolerance: stop when a sweep lowers the objective by less than this share.
         seed: fixes the starts. None draws fresh ones.
         batched: the first axis of every dataset runs over independent problems.
         device: "cpu" or "cuda". The default is where the data is.
         progress: called after each sweep with the stage's name, the sweep's number and the objective.
-        warn: log a warning if the fit is degenerate or has not converged.
+        warn: log a warning if the fit is degenerate, contradicted, unconverged or found by few starts.
 
     Example:
         >>> import numpy as np
@@ -85,22 +96,24 @@ def coupled_cp(
         >>> np.allclose(shared * weights @ loadings.T, matrix)
         True
     """
-    search = _read_search(starts, max_iterations, tolerance, seed, progress)
-    data = read_datasets(datasets, rank, batched, device)
-    dimensions = [Dimensions(dataset.name, dataset.shape, dataset.rank) for dataset in data]
-    links = read_links(couplings, Coupling, dimensions, data[0].values.device)
-    _check_solvable(links, data, pin_scale)
-    for index, modes in enumerate(per_dataset(nonnegative, len(data), "nonnegative")):
-        pinned = pinned_modes(index, len(data[index].shape), links) if pin_scale else frozenset()
-        data[index] = replace(data[index], nonnegative=_read_modes(modes, data[index]), pinned=pinned)
-    variances = [None if sigma is None else sigma**2 for sigma in _read_levels(noise, data, "noise")]
-    model = LeastSquares(_with_shrinkage(data, shrink_missing), links, pin_scale)
+    search = read_search(starts, max_iterations, tolerance, seed, progress)
+    inputs, data, links = read_problem(datasets, rank, couplings, Coupling, batched, device)
+    data = with_constraints(
+        data, inputs, nonnegative=nonnegative, unimodal=unimodal, smooth=smooth, sparse=sparse, fixed=fixed
+    )
+    data = with_shrinkage(with_given(data, inputs, init), shrink_missing)
+    if pin_scale:
+        data = [replace(its, pinned=pinned_modes(k, len(its.shape), links)) for k, its in enumerate(data)]
+    pairs = list(map(standardised, data, by_mode(centre, "centre", inputs), by_mode(scale, "scale", inputs)))
+    model = LeastSquares({k: dataset for k, (dataset, _) in enumerate(pairs)}, links, pin_scale)
+    check_solvable(model)
+    variances = [None if sigma is None else sigma**2 for sigma in read_levels(noise, data, "noise")]
     if compress is None:
-        solution = fit(model, variances, search)
+        solution = fit_without_runaways(model, variances, search)
     else:
-        _check_compressible(data, compress)
+        check_compressible(data, compress)
         solution = fit_compressed(model, variances, search, compress)
-    return _finish(replace(model, datasets=dict(enumerate(data))), solution, datasets, batched, warn)
+    return _finish(build_result(solution, inputs, [scaling for _, scaling in pairs], search), batched, warn)
 
 
 def tweedie_cp(
@@ -133,25 +146,21 @@ def tweedie_cp(
 
     The other arguments are those of `coupled_cp`.
     """
-    search = _read_search(starts, max_iterations, tolerance, seed, progress)
-    data = read_datasets(datasets, rank, batched, device)
-    dimensions = [Dimensions(dataset.name, dataset.shape, dataset.rank) for dataset in data]
-    links = read_links(couplings, TweedieCoupling, dimensions, data[0].values.device)
+    search = read_search(starts, max_iterations, tolerance, seed, progress)
+    inputs, data, links = read_problem(datasets, rank, couplings, TweedieCoupling, batched, device)
+    data = with_constraints(data, inputs, nonnegative=True)
     for index, its_power in enumerate(per_dataset(power, len(data), "power")):
         dataset = data[index]
         data[index] = replace(
             dataset,
+            values=dataset.values.double(),
             power=check_power(its_power, f"the power of dataset {dataset.name}"),
-            nonnegative=frozenset(dataset.modes),
             pinned=pinned_modes(index, len(dataset.shape), links),
         )
-        _check_tweedie_support(data[index], batched)
-    dispersions = _read_levels(dispersion, data, "dispersion")
-    in_float64 = {
-        index: replace(dataset, values=dataset.values.double()) for index, dataset in enumerate(data)
-    }
-    solution = fit(Tweedie(in_float64, links, pin_scale=True), dispersions, search)
-    return _finish(Tweedie(dict(enumerate(data)), links, pin_scale=True), solution, datasets, batched, warn)
+        check_tweedie_support(data[index], batched)
+    model = Tweedie(dict(enumerate(data)), links, pin_scale=True)
+    solution = fit(model, read_levels(dispersion, data, "dispersion"), search)
+    return _finish(build_result(solution, inputs, [Scaling()] * len(data), search), batched, warn)
 
 
 def pinned_modes(index: int, order: int, links: Sequence[Link]) -> frozenset[int]:
@@ -160,101 +169,8 @@ def pinned_modes(index: int, order: int, links: Sequence[Link]) -> frozenset[int
     return frozenset(range(order)) - (coupled or {order - 1})
 
 
-def _finish(
-    model: Objective, solution: Solution, datasets: Datasets, batched: bool, warn: bool
-) -> CoupledFit:
-    result = build_result(model, solution, list(named_arrays(datasets).values()))
+def _finish(result: CoupledFit, batched: bool, warn: bool) -> CoupledFit:
+    result = result if batched else result[0]
     if warn:
-        warn_of_trouble(result)
-    return result if batched else result[0]
-
-
-def seeded_generator(seed: int | None) -> torch.Generator:
-    generator = torch.Generator()
-    if seed is None:
-        generator.seed()
-        return generator
-    if not isinstance(seed, Integral) or not 0 <= int(seed) < 2**63:
-        raise DlmfError(f"seed must be a whole number of at least 0, not {seed!r}")
-    return generator.manual_seed(int(seed))
-
-
-def _read_search(
-    starts: int | None, max_iterations: int, tolerance: float, seed: int | None, progress: Progress | None
-) -> SearchOptions:
-    require_positive_integers(starts=1 if starts is None else starts, max_iterations=max_iterations)
-    if not isinstance(tolerance, Real) or not 0 <= tolerance < 1:
-        raise DlmfError(f"tolerance must be at least 0 and below 1, not {tolerance!r}")
-    return SearchOptions(starts, max_iterations, tolerance, seeded_generator(seed), progress)
-
-
-def _read_levels(setting: Any, data: Sequence[Dataset], what: str) -> list[float | None]:
-    return [
-        None if level is None else check_positive(level, f"the {what} of dataset {dataset.name}")
-        for dataset, level in zip(data, per_dataset(setting, len(data), what), strict=True)
-    ]
-
-
-def _read_modes(setting: Any, dataset: Dataset) -> frozenset[int]:
-    if isinstance(setting, bool):
-        return frozenset(dataset.modes if setting else ())
-    if not isinstance(setting, Sequence) or any(mode not in dataset.modes for mode in setting):
-        raise DlmfError(
-            f"nonnegative for dataset {dataset.name} must be true, false or a list of its modes "
-            f"(0 to {dataset.modes[-1]}), not {setting!r}"
-        )
-    return frozenset(setting)
-
-
-def _with_shrinkage(data: Sequence[Dataset], weight: float) -> dict[int, Dataset]:
-    if not isinstance(weight, Real) or not 0 <= weight <= 1:
-        raise DlmfError(f"shrink_missing must be from 0 to 1, not {weight!r}")
-    return {
-        index: replace(dataset, mask=dataset.mask.clamp(min=weight))
-        if weight and dataset.mask is not None
-        else dataset
-        for index, dataset in enumerate(data)
-    }
-
-
-def _check_solvable(links: Sequence[Link], data: Sequence[Dataset], pin_scale: bool) -> None:
-    if not pin_scale and any(link.offset is not None for link in links):
-        raise DlmfError("an offset has no meaning while the factors' scale is free; set pin_scale to true")
-    for keys, group in linked_groups(links):
-        for (index, mode), (next_index, next_mode) in pairwise(keys):
-            if index == next_index:
-                name = data[index].name
-                raise DlmfError(
-                    f"the couplings tie modes {mode} and {next_mode} of dataset {name} to each other"
-                )
-        if (unknowns := block_unknowns(group, pin_scale)) > MOST_DENSE_UNKNOWNS:
-            raise DlmfError(
-                f"the maps for mode {keys[0][1]} of dataset {data[keys[0][0]].name} tie {unknowns} values "
-                f"(rows × components) together; the limit is {MOST_DENSE_UNKNOWNS}, so use a coarser grid"
-            )
-
-
-def _check_compressible(data: Sequence[Dataset], size: int) -> None:
-    require_positive_integers(compress=size)
-    for dataset in data:
-        if size < dataset.rank:
-            raise DlmfError(f"compress is {size}, below the rank {dataset.rank} of dataset {dataset.name}")
-        if dataset.mask is not None or dataset.nonnegative or dataset.pinned:
-            raise DlmfError(
-                f"dataset {dataset.name} cannot be compressed: a change of basis loses missing values, "
-                "nonnegativity and pinned rows"
-            )
-
-
-def _check_tweedie_support(dataset: Dataset, batched: bool) -> None:
-    if (negative := dataset.values < 0).any():
-        raise DlmfError(
-            f"dataset {dataset.name} is negative at {first_position(negative, batched)}; "
-            "a Tweedie loss needs nonnegative data"
-        )
-    zero = dataset.values == 0 if dataset.mask is None else (dataset.values == 0) & (dataset.mask > 0)
-    if dataset.power >= 2 and zero.any():
-        raise DlmfError(
-            f"dataset {dataset.name} is zero at {first_position(zero, batched)}, which a power of 2 or more "
-            "cannot produce; use a lower power, or NaN for missing values"
-        )
+        result.warn_of_trouble()
+    return result

@@ -14,7 +14,8 @@ from numpy.typing import NDArray
 
 from dlmf.coupled.api import pinned_modes
 from dlmf.coupled.couplings import Coupling, Dimensions, check_positive, read_links
-from dlmf.coupled.inputs import Array, as_tensor, per_dataset
+from dlmf.coupled.inputs import as_tensor, per_dataset
+from dlmf.coupled.labels import Array
 from dlmf.coupled.solver.algebra import Key
 from dlmf.coupled.solver.links import Link
 from dlmf.errors import DlmfError

@@ -9,7 +9,8 @@ from typing import Any, NamedTuple
 import torch
 from torch import Tensor
 
-from dlmf.coupled.inputs import Array, as_tensor
+from dlmf.coupled.inputs import as_tensor
+from dlmf.coupled.labels import Array
 from dlmf.coupled.solver.links import Link, Side
 from dlmf.errors import DlmfError, require_positive_integers
 
@@ -24,20 +25,22 @@ class Coupling:
     sign, so `sigma` is the spread of one entry of a unit vector.
 
     Attributes:
-        modes: each dataset's coupled mode, by the dataset's index or name. With more than two, the first
-            is tied to each of the others.
+        modes: each dataset's coupled mode, both by number or by name. With more than two, the first is tied
+            to each of the others.
         sigma: the standard deviation of the difference, one number or one per row. 0 is exact; inf is free.
         maps: by dataset, a matrix H_k of shape (common rows, size of the mode). The default is the identity.
         offset: the expected difference, (rows,) or (rows, shared components). It needs `pin_scale=True`.
         components: how many components are shared; they come first in the result. The default is the
             smallest rank. Or, by dataset, the positions that the shared components are to take.
+        by_position: pair rows in their order. By default, rows that have labels are joined by them.
     """
 
-    modes: Mapping[Any, int]
+    modes: Mapping[Any, int | str]
     sigma: float | Array = 0.0
     maps: Mapping[Any, Array] | None = None
     offset: Array | None = None
     components: Components = None
+    by_position: bool = False
 
 
 @dataclass(frozen=True)
@@ -48,13 +51,14 @@ class TweedieCoupling:
         modes: each dataset's coupled mode. The last one is C′; each of the others is a C.
         dispersion: φ, so that the variance of C_ij is φ C′_ij^β.
         power: β, from 1 to 3. 1 is Poisson, 2 Gamma, 3 inverse Gaussian.
-        components: as in `Coupling`.
+        components, by_position: as in `Coupling`.
     """
 
-    modes: Mapping[Any, int]
+    modes: Mapping[Any, int | str]
     dispersion: float
     power: float = 2.0
     components: Components = None
+    by_position: bool = False
 
 
 class Dimensions(NamedTuple):
@@ -77,14 +81,16 @@ def check_positive(value: Any, what: str) -> float:
     return float(value)
 
 
+def listed(couplings: Any) -> list[Any]:
+    return [couplings] if isinstance(couplings, Coupling | TweedieCoupling) else list(couplings or ())
+
+
 def read_links(
     couplings: Any, kind: type, dimensions: Sequence[Dimensions], device: torch.device
 ) -> list[Link]:
     """Check the user's couplings, which must be of class `kind`, and split them into pairs."""
-    if isinstance(couplings, Coupling | TweedieCoupling):
-        couplings = [couplings]
     links: list[Link] = []
-    for number, coupling in enumerate(couplings or ()):
+    for number, coupling in enumerate(listed(couplings)):
         what = f"coupling {number}"
         if not isinstance(coupling, kind):
             raise DlmfError(f"{what} must be a {kind.__name__}, not a {type(coupling).__name__}")
@@ -124,23 +130,22 @@ def _finite(array: Array, what: str, device: torch.device) -> Tensor:
     return tensor
 
 
-def _by_index(setting: Any, what: str, dimensions: Sequence[Dimensions]) -> dict[int, Any]:
+def by_index(setting: Any, what: str, names: Sequence[str]) -> dict[int, Any]:
     if not isinstance(setting, Mapping):
         raise DlmfError(f"{what} must be a dict with an entry per dataset, not {type(setting).__name__}")
-    known: dict[Any, int] = {sizes.name: index for index, sizes in enumerate(dimensions)}
-    known |= {index: index for index in range(len(dimensions))}
+    known = {key: index for index, name in enumerate(names) for key in (name, index)}
     for dataset in setting:
         if dataset not in known:
-            names = ", ".join(sizes.name for sizes in dimensions)
-            raise DlmfError(f"{what} name dataset {dataset}, but the datasets are {names}")
+            raise DlmfError(f"{what} name dataset {dataset}, but the datasets are {', '.join(names)}")
     return {known[dataset]: value for dataset, value in setting.items()}
 
 
 def _read_sides(
     coupling: Any, what: str, dimensions: Sequence[Dimensions], device: torch.device
 ) -> tuple[list[Side], int]:
-    modes = _by_index(coupling.modes, f"the modes of {what}", dimensions)
-    maps = _by_index(getattr(coupling, "maps", None) or {}, f"the maps of {what}", dimensions)
+    names = [its.name for its in dimensions]
+    modes = by_index(coupling.modes, f"the modes of {what}", names)
+    maps = by_index(getattr(coupling, "maps", None) or {}, f"the maps of {what}", names)
     if len(modes) < 2:
         raise DlmfError(f"{what} must name a mode in each of two or more datasets")
     if stray := maps.keys() - modes.keys():
@@ -177,7 +182,7 @@ def _read_components(
     components: Components, datasets: list[int], what: str, dimensions: Sequence[Dimensions]
 ) -> dict[int, list[int]]:
     if isinstance(components, Mapping):
-        given = _by_index(components, f"the components of {what}", dimensions)
+        given = by_index(components, f"the components of {what}", [its.name for its in dimensions])
         chosen = {index: list(given.get(index, ())) for index in datasets}
     else:
         count = min(dimensions[index].rank for index in datasets) if components is None else components

@@ -3,16 +3,17 @@
 import math
 import warnings
 from collections.abc import Mapping, Sequence
+from numbers import Integral
 from typing import Any
 
 import numpy as np
 import torch
 from torch import Tensor
 
-from dlmf.coupled.solver.dataset import Dataset, sum_of_squares
+from dlmf.coupled.labels import Array, Labelled, as_array, labelled
+from dlmf.coupled.solver.dataset import Dataset
 from dlmf.errors import DlmfError, require_positive_integers
 
-Array = Any  # a NumPy array or a torch tensor
 Datasets = Sequence[Array] | Mapping[str, Array] | Array
 
 
@@ -23,14 +24,7 @@ def as_tensor(array: Array, what: str) -> Tensor:
             raise DlmfError(f"{what} must hold real numbers, not {array.dtype}")
         array = array.detach()
         return (array if array.dtype == torch.float32 else array.double()).contiguous()
-    try:
-        if np.ma.isMaskedArray(array):
-            array = np.ma.filled(array.astype(float), np.nan)
-        array = np.asarray(array)
-    except ValueError as error:
-        raise DlmfError(f"{what} is not a rectangular array of numbers") from error
-    if array.dtype.kind not in "biuf":
-        raise DlmfError(f"{what} must hold real numbers, not {array.dtype}")
+    array = as_array(array, what)
     array = np.asarray(array, dtype=np.float32 if array.dtype == np.float32 else np.float64, order="C")
     if any(stride < 0 for stride in array.strides):
         array = array.copy()
@@ -39,16 +33,23 @@ def as_tensor(array: Array, what: str) -> Tensor:
         return torch.from_numpy(array)
 
 
-def named_arrays(datasets: Datasets) -> dict[str, Array]:
+def named_arrays(datasets: Datasets, batched: bool = False) -> dict[str, Labelled]:
     """Datasets by name. A list is named by position, and a lone array is one dataset."""
-    if isinstance(datasets, Mapping):
-        named = {str(name): array for name, array in datasets.items()}
-    else:
-        arrays = [datasets] if hasattr(datasets, "shape") else datasets
-        named = {str(index): array for index, array in enumerate(arrays)}
-    if not named:
+    if not isinstance(datasets, Mapping):
+        datasets = dict(enumerate([datasets] if hasattr(datasets, "shape") else datasets))
+    if not datasets:
         raise DlmfError("give at least one dataset")
-    return named
+    return {str(name): labelled(array, f"dataset {name}", batched) for name, array in datasets.items()}
+
+
+def seeded_generator(seed: int | None) -> torch.Generator:
+    generator = torch.Generator()
+    if seed is None:
+        generator.seed()
+        return generator
+    if not isinstance(seed, Integral) or not 0 <= int(seed) < 2**63:
+        raise DlmfError(f"seed must be a whole number of at least 0, not {seed!r}")
+    return generator.manual_seed(int(seed))
 
 
 def per_dataset(setting: Any, count: int, what: str) -> list[Any]:
@@ -74,8 +75,8 @@ def first_position(flags: Tensor, batched: bool) -> str:
 def read_datasets(
     datasets: Datasets, rank: int | Sequence[int], batched: bool, device: str | torch.device | None
 ) -> list[Dataset]:
-    named = named_arrays(datasets)
-    tensors = {name: as_tensor(array, f"dataset {name}") for name, array in named.items()}
+    named = named_arrays(datasets, batched)
+    tensors = {name: as_tensor(array.values, f"dataset {name}") for name, array in named.items()}
     device = _usable_device(device or next((t.device for t in tensors.values() if not t.is_cpu), "cpu"))
     result = [
         _read_dataset(name, tensor.to(device), its_rank, batched)
@@ -108,17 +109,8 @@ def _read_dataset(name: str, tensor: Tensor, rank: int, batched: bool) -> Datase
         raise DlmfError(
             f"dataset {name} has shape {tuple(tensor.shape)}; it needs two or more modes{after}, none empty"
         )
-    mask, energy = None, sum_of_squares(values)
-    count = torch.full_like(energy, values[0].numel())
-    if not energy.isfinite().all():
-        if (infinite := values.isinf()).any():
-            raise DlmfError(
-                f"dataset {name} is infinite at {first_position(infinite, batched)}; "
-                "use NaN for missing values"
-            )
-        observed = values.isnan().logical_not_()
-        values, mask = values.nan_to_num(0.0), observed.to(values.dtype)
-        energy, count = sum_of_squares(values), sum_of_squares(mask).round()
+    dataset = observed_part(name, values, int(rank), batched)
+    energy = dataset.energy
     if (energy == 0).any():
         which = f" in problem {int(energy.argmin())}" if batched else ""
         raise DlmfError(f"dataset {name} holds nothing but zeros and missing values{which}")
@@ -127,4 +119,30 @@ def _read_dataset(name: str, tensor: Tensor, rank: int, batched: bool) -> Datase
         raise DlmfError(
             f"dataset {name} needs a norm between {1 / limit:.0e} and {limit:.0e}; change its unit"
         )
-    return Dataset(name, int(rank), values, mask, energy, count, torch.ones_like(energy))
+    return dataset
+
+
+def observed_part(name: str, values: Tensor, rank: int, batched: bool) -> Dataset:
+    """A dataset from (problems, n_1, n_2, ...) with NaN where a value is missing."""
+    ones = values.new_ones(len(values), dtype=torch.float64)
+    dataset = Dataset(name, rank, values, None, ones, ones, ones).with_values(values)
+    if dataset.energy.isfinite().all():
+        return dataset
+    if (infinite := values.isinf()).any():
+        raise DlmfError(
+            f"dataset {name} is infinite at {first_position(infinite, batched)}; use NaN for missing values"
+        )
+    return dataset.with_values(values.nan_to_num(0.0), values.isnan().logical_not_().to(values.dtype))
+
+
+def check_tweedie_support(dataset: Dataset, batched: bool) -> None:
+    if (negative := dataset.values < 0).any():
+        raise DlmfError(
+            f"dataset {dataset.name} is negative at {first_position(negative, batched)}; "
+            "a Tweedie loss needs nonnegative data"
+        )
+    if dataset.power >= 2 and (zero := (dataset.values == 0) & (dataset.observed > 0)).any():
+        raise DlmfError(
+            f"dataset {dataset.name} is zero at {first_position(zero, batched)}, which a power of 2 or more "
+            "cannot produce; use a lower power, or NaN for missing values"
+        )

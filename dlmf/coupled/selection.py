@@ -1,5 +1,6 @@
 """Chooses the rank and the couplings' sigma by how well a fit predicts entries that it has not seen."""
 
+import logging
 from collections.abc import Sequence
 from dataclasses import dataclass, replace
 from typing import Any
@@ -8,11 +9,15 @@ import numpy as np
 import torch
 from numpy.typing import NDArray
 
-from dlmf.coupled.api import coupled_cp, seeded_generator
+from dlmf.coupled.api import coupled_cp
 from dlmf.coupled.couplings import Coupling
-from dlmf.coupled.inputs import Datasets, per_dataset, read_datasets
+from dlmf.coupled.inputs import Datasets, named_arrays, per_dataset, read_datasets, seeded_generator
+from dlmf.coupled.joining import join
+from dlmf.coupled.labels import Labelled
 from dlmf.coupled.result import CoupledFit
 from dlmf.errors import DlmfError, require_positive_integers
+
+log = logging.getLogger(__name__)
 
 
 @dataclass(frozen=True)
@@ -24,6 +29,7 @@ class Candidate:
         errors: per dataset, ‖Y − model‖ / ‖Y‖ on the held-out entries.
         score: the mean over datasets of log(error²), so that no dataset counts more for its unit or its size.
         standard_error: of the difference between this score and the lowest, from the held-out entries.
+        degenerate: whether most of its fits were, or its fit to all the entries. It is then never chosen.
     """
 
     rank: int | Sequence[int]
@@ -31,16 +37,23 @@ class Candidate:
     errors: NDArray[np.float64]
     score: float
     standard_error: float
+    degenerate: bool
 
 
 @dataclass(frozen=True)
 class Selection:
-    """The chosen setting, its fit to all the entries, and every candidate."""
+    """The chosen setting, its fit to all the entries, and every candidate.
+
+    Attributes:
+        at_edge: whether the rank is the highest or (unless it is 1) the lowest that was offered, so that a
+            better one may lie beyond.
+    """
 
     rank: int | Sequence[int]
     sigma: float | None
     fit: CoupledFit
     candidates: list[Candidate]
+    at_edge: bool
 
 
 def select_by_holdout(
@@ -52,12 +65,14 @@ def select_by_holdout(
     holdout: float = 0.1,
     repeats: int = 3,
     seed: int | None = 0,
+    warn: bool = True,
     **options: Any,
 ) -> Selection:
     """Hide some entries, fit each combination of rank and sigma to the rest, and refit the best to all.
 
-    The choice is the lowest rank whose score is within one standard error of the best, and at that rank the
-    sigma with the lowest score. Noise levels that are not given are estimated without the hidden entries.
+    Degenerate fits are set aside. The choice is the lowest rank whose score is within one standard error of
+    the best, and at that rank the sigma with the lowest score. Noise levels, means and scales are estimated
+    without the hidden entries.
 
     Args:
         ranks: the candidates, each one rank for all datasets or one rank each.
@@ -75,9 +90,10 @@ def select_by_holdout(
         )
     if options.get("batched") or options.get("compress"):
         raise DlmfError("selection by held-out entries works on one problem, without compression")
-    data, generator = read_datasets(datasets, ranks[0], False, options.get("device")), seeded_generator(seed)
+    inputs, couplings = join(named_arrays(datasets), couplings)
+    data, generator = read_datasets(inputs, ranks[0], False, options.get("device")), seeded_generator(seed)
 
-    training, hidden, truths = {}, [], []
+    training, hidden = {}, []
     for dataset in data:
         values = dataset.values
         if dataset.mask is not None:
@@ -89,41 +105,70 @@ def select_by_holdout(
         order = torch.randperm(len(observed), generator=generator)[: size * repeats]
         hidden.append(observed[order.to(observed.device)].view(repeats, size))
         copies = values.flatten(1).repeat(repeats, 1)
-        truths.append(copies.gather(1, hidden[-1]).double())
-        training[dataset.name] = copies.scatter_(1, hidden[-1], torch.nan).view(repeats, *dataset.shape)
+        copies = copies.scatter_(1, hidden[-1], torch.nan).view(repeats, *dataset.shape)
+        training[dataset.name] = Labelled(copies, inputs[dataset.name].axes)
 
     def with_sigma(sigma: float | None) -> Sequence[Coupling]:
         return couplings if sigma is None else [replace(coupling, sigma=sigma) for coupling in couplings]
 
     settings = [(rank, sigma) for rank in ranks for sigma in ([None] if sigmas is None else sigmas)]
-    squares = []  # per setting and dataset, each hidden entry's squared error over the data's mean square
+    squares, degenerate = [], []
     for rank, sigma in settings:
         fit = coupled_cp(
             training, rank, couplings=with_sigma(sigma), seed=seed, batched=True, warn=False, **options
         )
-        predictions = [fit.reconstruct(k).flatten(1).gather(1, places) for k, places in enumerate(hidden)]
-        squares.append(
-            [
-                ((predicted - truth).square() / (dataset.energy / dataset.count)).flatten().cpu().numpy()
-                for predicted, truth, dataset in zip(predictions, truths, data, strict=True)
-            ]
-        )
-    candidates = _score(settings, squares, floor=max(dataset.precision for dataset in data))
-    lowest = min(candidate.score for candidate in candidates)
-    chosen = min(
-        (candidate for candidate in candidates if candidate.score - lowest <= candidate.standard_error),
-        key=lambda candidate: (sum(per_dataset(candidate.rank, len(data), "rank")), candidate.score),
+        squares.append([_squared_errors(fit, k, data[k].values, places) for k, places in enumerate(hidden)])
+        degenerate.append(bool(fit.degenerate.any(1).mean() > 0.5))
+
+    sizes = [sum(per_dataset(rank, len(data), "rank")) for rank, _ in settings]
+    while not all(degenerate):
+        candidates = _score(settings, squares, degenerate, floor=max(dataset.precision for dataset in data))
+        sound = {number: its for number, its in enumerate(candidates) if not its.degenerate}
+        lowest = min(its.score for its in sound.values())
+        close = [number for number, its in sound.items() if its.score - lowest <= its.standard_error]
+        chosen = min(close, key=lambda number: (sizes[number], candidates[number].score))
+        rank, sigma = settings[chosen]
+        fit = coupled_cp(inputs, rank, couplings=with_sigma(sigma), seed=seed, warn=False, **options)
+        if fit.degenerate.any():
+            degenerate[chosen] = True
+            continue
+        highest = sizes[chosen] == max(sizes)
+        at_edge = len(set(sizes)) > 1 and (highest or len(data) < sizes[chosen] == min(sizes))
+        if warn:
+            fit.warn_of_trouble()
+        if warn and at_edge:
+            log.warning(
+                f"Rank {rank} is the {'highest' if highest else 'lowest'} that was offered, so a better "
+                "one may lie beyond. Offer more, and compare their core consistency and split-half stability."
+            )
+        return Selection(rank, sigma, fit, candidates, at_edge)
+    raise DlmfError("every candidate gave a degenerate fit; offer lower ranks, or ask for nonnegativity")
+
+
+def _squared_errors(
+    fit: CoupledFit, k: int, values: torch.Tensor, hidden: torch.Tensor
+) -> NDArray[np.float64]:
+    """Each hidden entry's squared error over the data's mean square, both after any centring and scaling."""
+    offset, scale = (
+        default if its is None else its
+        for its, default in zip(fit.treatments[k].scaling, (0, 1), strict=True)
     )
-    fit = coupled_cp(datasets, chosen.rank, couplings=with_sigma(chosen.sigma), seed=seed, **options)
-    return Selection(chosen.rank, chosen.sigma, fit, candidates)
+    errors, truths = (
+        (its / scale).expand(len(hidden), *values.shape[1:]).flatten(1).gather(1, hidden).double().square()
+        for its in (fit.reconstruct(k) - values, values - offset)
+    )
+    return (errors / truths.mean().clamp(min=1e-300)).flatten().cpu().numpy()
 
 
 def _score(
-    settings: Sequence[tuple[Any, float | None]], squares: list[list[NDArray[np.float64]]], floor: float
+    settings: Sequence[tuple[Any, float | None]],
+    squares: list[list[NDArray[np.float64]]],
+    degenerate: list[bool],
+    floor: float,
 ) -> list[Candidate]:
     means = np.array([[entries.mean() for entries in setting] for setting in squares])
     scores = np.log(means + floor).mean(1)
-    best = int(scores.argmin())
+    best = int(np.where(degenerate, np.inf, scores).argmin())
     candidates = []
     for number, (rank, sigma) in enumerate(settings):
         # The same entries are hidden from every setting, so their differences are compared in pairs.
@@ -132,5 +177,7 @@ def _score(
             for k, (own, rival) in enumerate(zip(squares[number], squares[best], strict=True))
         ]
         spread = float(np.sqrt(sum(variances)) / len(variances))
-        candidates.append(Candidate(rank, sigma, np.sqrt(means[number]), float(scores[number]), spread))
+        candidates.append(
+            Candidate(rank, sigma, np.sqrt(means[number]), float(scores[number]), spread, degenerate[number])
+        )
     return candidates

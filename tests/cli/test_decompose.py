@@ -5,7 +5,7 @@ import numpy as np
 import pandas as pd
 import pytest
 
-from dlmf.coupled import Coupling, coupled_cp
+from dlmf.coupled import Coupling, coupled_cp, load_fit
 from tests.coupled.helpers import coupled_pair, full
 
 PROBLEM = """
@@ -44,7 +44,10 @@ def test_the_example_runs(decompose):
     assert metrics["converged"] and metrics["datasets"]["field"]["noise"] == pytest.approx(0.15, rel=0.03)
     peaks = arrays["field/coordinates_1"][arrays["field/factor_1"].argmax(0)]
     assert sorted(peaks[:3]) == [310, 350, 385] and peaks[3] == pytest.approx(430, abs=5)
-    assert all(Path("run", name).stat().st_size for name in ("factors.png", "objective.png", "config.yaml"))
+    assert all(
+        Path("run", name).stat().st_size
+        for name in ("factors.png", "objective.png", "diagnostics.png", "config.yaml")
+    )
 
 
 @pytest.mark.parametrize("path", ["mine/my.yaml", "./mine/../mine/my.yaml", "{root}/mine/my.yaml"])
@@ -67,7 +70,12 @@ def test_a_spreadsheets_csv_gives_the_same_factors(decompose, data):
 
 def test_the_command_line_overrides_the_file(decompose, data):
     metrics, arrays = decompose(
-        "problem=mine/my.yaml", "select.ranks=[1,2]", "sigma=0", "nonnegative=true", "starts=2"
+        "problem=mine/my.yaml",
+        "select.ranks=[1,2]",
+        "sigma=0",
+        "nonnegative=true",
+        "smooth={1:1e-4}",
+        "starts=2",
     )
     assert metrics["selection"]["rank"] == 2 and Path("run/selection.png").exists()
     np.testing.assert_allclose(arrays["cube/factor_0"], arrays["table/factor_0"], atol=1e-8)
@@ -82,9 +90,11 @@ def test_a_tweedie_problem(decompose, data):
     assert metrics["datasets"]["cube"]["explained"] > 0.99
 
 
-def test_a_dataset_is_coupled_on_its_samples(decompose):
+def test_a_dataset_is_coupled_on_its_samples(cli, decompose):
     metrics, arrays = decompose("dataset=demo", "rank=2", "starts=1", "max_iterations=20")
     first, *others = (arrays[f"{name}/factor_0"] for name in metrics["datasets"])
+    cli("decompose", "dataset=demo", "splits=[test]", "project=run", "hydra.run.dir=scored")
+    assert set(pd.read_csv("scored/samples.csv", dtype=str).id).isdisjoint(arrays["text/labels_0"])
     assert len(others) == 2 and len(first) == len(arrays["text/labels_0"])
     for other in others:
         np.testing.assert_allclose(other, first, atol=1e-5)
@@ -94,7 +104,7 @@ def test_a_dataset_is_coupled_on_its_samples(decompose):
     ("old", "new", "message"),
     [
         ("table: 0", "table: 1", "mode 0 of dataset cube has 9 rows but mode 1 of dataset table has 5"),
-        ("cube: sample", "cube: smaple", "dataset cube has no mode smaple"),
+        ("cube: sample", "cube: smaple", "no mode smaple of dataset cube"),
         ("rank: 2", "rnak: 2", "rnak is not a setting"),
         ("rank: 2", "rank: two", "rank should be a valid integer"),
         ("rank: 2", "", "dataset cube needs a rank"),
@@ -114,14 +124,51 @@ def test_a_mistake_in_the_file_is_named(decompose, data, old, new, message):
         decompose("problem=mine/my.yaml")
 
 
-def test_ids_in_another_order_are_refused(decompose):
-    Path("a.csv").write_text("id,x,y\np,1,2\nq,3,5\n")
-    Path("b.csv").write_text("id,z,w\nq,1,2\np,3,5\n")
-    Path("p.yaml").write_text(
-        "datasets: {a: {file: a.csv}, b: {file: b.csv}}\ncouplings: [{modes: {a: 0, b: 0}}]"
+@pytest.mark.parametrize("mode", ["sample", "{name: person, coordinates: labels}"])
+def test_files_are_joined_on_their_ids(decompose, mode):
+    random = np.random.default_rng(0)
+    scores, ids = random.normal(size=(12, 2)), pd.Index(random.choice(900, 12, replace=False), name="patient")
+    for name, rows in {"a": slice(10), "b": slice(None, 1, -1)}.items():
+        frame = pd.DataFrame(scores @ random.normal(size=(2, 4)), ids, list("wxyz"))
+        frame.iloc[rows].to_csv(f"{name}.csv")
+    datasets = "".join(f"  {name}: {{file: {name}.csv, modes: [{mode}, assay]}}\n" for name in "ab")
+    Path("p.yaml").write_text(f"datasets:\n{datasets}couplings: [{{modes: {{a: 0, b: 0}}}}]")
+    _, arrays = decompose("problem=p.yaml", "rank=2")
+    model = load_fit("run").reconstruct("b")
+    np.testing.assert_allclose(model, frame.loc[arrays["b/labels_0"].astype(int)], atol=1e-3)
+    assert model.shape == (12, 4)
+
+
+def test_a_saved_fit_scores_new_files_and_starts_new_fits(cli, decompose, data):
+    metrics, arrays = decompose(
+        "problem=mine/my.yaml", "centre=true", "scale=true", "split_half=true", "starts=2"
     )
-    with pytest.raises(SystemExit, match="row 0 is p in dataset a but q in dataset b"):
-        decompose("problem=p.yaml", "rank=1")
+    assert (
+        metrics["datasets"]["cube"]["split_half"] > 0.8
+        and metrics["datasets"]["cube"]["core_consistency"] > 90
+    )
+    fitted = pd.read_csv("run/samples.csv").query("dataset == 'cube'")
+    np.testing.assert_allclose(fitted[["score_0", "score_1"]], arrays["cube/factor_0"])
+    np.save("few.npy", data[0][:3])
+    Path("new.yaml").write_text("datasets: {cube: {file: few.npy}}")
+    cli("decompose", "problem=new.yaml", "project=run", "hydra.run.dir=scored")
+    columns = ["score_0", "score_1", "leverage"]
+    np.testing.assert_allclose(pd.read_csv("scored/samples.csv")[columns], fitted[columns][:3], atol=0.02)
+    with pytest.raises(SystemExit, match="rank has no effect"):
+        cli("decompose", "problem=new.yaml", "project=run", "rank=3", "hydra.run.dir=other")
+    cli("decompose", "problem=new.yaml", "init=run", "fixed=[1,2]", "rank=2", "hydra.run.dir=held")
+    np.testing.assert_allclose(load_fit("held").factor("cube", 1), arrays["cube/factor_1"])
+
+
+def test_the_problem_file_and_factors_of_the_first_release_still_open(cli, decompose):
+    folder = Path(__file__).parents[1] / "coupled/released"
+    decompose(f"problem={folder}/problem.yaml")
+    old, new = load_fit(folder), load_fit("run")
+    for name in ("cube", "assays"):
+        np.testing.assert_allclose(new.reconstruct(name), old.reconstruct(name), atol=1e-4)
+    cli("decompose", f"problem={folder}/problem.yaml", f"project={folder}", "hydra.run.dir=scored")
+    scored = pd.read_csv("scored/samples.csv").query("dataset == 'cube'").set_index("id")
+    np.testing.assert_allclose(scored.filter(like="score"), old.factor("cube").loc[scored.index], atol=0.02)
 
 
 @pytest.mark.parametrize("arguments", [[], ["problem=absent.yaml"], ["problem=demo", "dataset=demo"]])

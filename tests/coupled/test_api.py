@@ -10,7 +10,7 @@ from hypothesis import given
 from hypothesis import strategies as st
 from torch.utils._python_dispatch import TorchDispatchMode
 
-from dlmf.coupled import Coupling, TweedieCoupling, api, coupled_cp, maps
+from dlmf.coupled import Coupling, TweedieCoupling, api, coupled_cp, decomposition, maps
 from dlmf.errors import DlmfError
 from tests.coupled.helpers import cosines, coupled_pair, full
 
@@ -25,7 +25,7 @@ def test_import_loads_neither_lightning_nor_hydra():
     )
 
 
-@pytest.mark.parametrize("module", [api, maps])
+@pytest.mark.parametrize("module", [api, decomposition, maps])
 def test_docstring_examples_run(module):
     failed, attempted = doctest.testmod(module)
     assert attempted and not failed

@@ -35,9 +35,16 @@ def test_concentrations_are_recovered_and_the_right_pair_is_shared(example):
     assert cosines(dorrit[:, [1, 2]], second[:, :2]).min() >= 0.97
 
 
+def test_held_out_samples_get_their_concentrations(example):
+    data, _, _, truth = example
+    held_out = np.arange(len(truth)) % 4 == 0
+    fit = coupled_cp(data["dorrit"][~held_out], 4, nonnegative=True, starts=2)
+    assert cosines(truth[held_out], fit.project(data["dorrit"][held_out])).min() > 0.97
+
+
 def test_coupling_rescues_the_noisy_dataset(example):
-    data, couplings, _, dorrit = example
     """A quick check on three seeds; scripts/coupled_fluorescence.py measures the gain on twenty."""
+    data, couplings, _, dorrit = example
     gains = []
     for seed in range(3):
         noisy = np.random.default_rng(seed).normal(

@@ -2,7 +2,8 @@ import numpy as np
 import pytest
 
 from dlmf.coupled import Coupling, select_by_holdout, selection
-from tests.coupled.helpers import coupled_pair
+from dlmf.errors import DlmfError
+from tests.coupled.helpers import coupled_pair, full
 
 COUPLINGS = [Coupling({0: 2, 1: 2})]
 
@@ -24,6 +25,25 @@ def test_sigma_follows_how_alike_the_factors_are(related, expected):
     assert chosen.sigma == expected
 
 
+@pytest.mark.parametrize(
+    ("ranks", "at_edge"), [([1, 2], True), ([3, 4], True), ([2, 3, 4], False), ([3], False)]
+)
+def test_a_choice_at_the_edge_says_so(ranks, at_edge, caplog):
+    (y, _), _ = coupled_pair(rank=3, shapes=[(9, 10, 11), (2, 2, 11)])
+    chosen = select_by_holdout(y, ranks, starts=2, max_iterations=100)
+    assert chosen.at_edge == at_edge == ("that was offered" in caplog.text)
+
+
+def test_a_degenerate_fit_is_not_chosen_however_well_it_predicts():
+    a, b = np.random.default_rng(0).normal(size=(2, 8, 1))
+    y = full([a, a, b]) + full([a, b, a]) + full([b, a, a])  # rank 2 comes ever closer, by diverging
+    chosen = select_by_holdout(y, [1, 2], starts=2, max_iterations=100)
+    assert chosen.rank == 1 and chosen.candidates[1].degenerate
+    assert chosen.candidates[1].score < chosen.candidates[0].score
+    with pytest.raises(DlmfError, match="every candidate gave a degenerate fit"):
+        select_by_holdout(y, [2], starts=2, max_iterations=100)
+
+
 def test_candidates_never_see_the_hidden_entries(monkeypatch):
     calls, fit = [], selection.coupled_cp
     monkeypatch.setattr(
@@ -33,6 +53,6 @@ def test_candidates_never_see_the_hidden_entries(monkeypatch):
     y[0, 0] = np.nan
     before = y.copy()
     select_by_holdout([y], [2], holdout=0.25, repeats=2)
-    hidden = np.isnan(calls[0]["0"].numpy()) & ~np.isnan(y)
+    hidden = np.isnan(calls[0]["0"].values.numpy()) & ~np.isnan(y)
     assert hidden.sum((1, 2, 3)).tolist() == [82, 82] and not hidden.all(0).any()
     np.testing.assert_array_equal(y, before)

@@ -9,8 +9,9 @@ import numpy as np
 from numpy.typing import NDArray
 
 from dlmf.coupled.couplings import Coupling, TweedieCoupling
+from dlmf.coupled.labels import Axis, mode_index
 from dlmf.coupled.maps import dirichlet_map, overlap_maps
-from dlmf.coupled.problems.problem import Axis, Measurement, Problem
+from dlmf.coupled.problems.problem import Measurement, Problem
 from dlmf.coupled.problems.readers import read_array
 from dlmf.coupled.problems.schema import (
     CouplingSpec,
@@ -21,6 +22,7 @@ from dlmf.coupled.problems.schema import (
     Numbers,
     read_problem_file,
 )
+from dlmf.data.readers.tables import is_id_name
 from dlmf.errors import DlmfError
 
 
@@ -46,15 +48,6 @@ def _numbers(spec: Numbers | float, folder: Path) -> NDArray[Any]:
         raise DlmfError("the rows of a matrix in the problem file differ in length") from error
 
 
-def _mode_index(mode: int | str, axes: list[Axis], dataset: str) -> int:
-    names = [axis.name for axis in axes]
-    if mode in names:
-        return names.index(str(mode))
-    if isinstance(mode, int) and -len(axes) <= mode < len(axes):
-        return mode % len(axes)
-    raise DlmfError(f"dataset {dataset} has no mode {mode}; its modes are {', '.join(names)}")
-
-
 def _load_dataset(name: str, spec: DatasetSpec, folder: Path) -> Measurement:
     array = read_array(spec, folder)
     values, labels = array.values, array.labels
@@ -72,20 +65,16 @@ def _load_dataset(name: str, spec: DatasetSpec, folder: Path) -> Measurement:
     axes = []
     for index, mode in enumerate(modes):
         axis, kept = _load_axis(name, index, mode, values.shape[index], labels.get(index), folder)
-        axes.append(axis)
+        ids_only = index == 0 and array.has_ids and mode.coordinates == "labels"
+        axes.append(replace(axis, coordinates=None) if ids_only else axis)
         values = values if kept.all() else values.compress(kept, axis=index)
     if len({axis.name for axis in axes}) < len(axes):
         raise DlmfError(f"two modes of dataset {name} have the same name")
     if (band := spec.missing_where) is not None:
-        own, other = (
-            _spread(name, axes, _mode_index(mode, axes, name)) for mode in (band.mode, band.at_most)
-        )
+        own, other = (_spread(name, axes, mode_index(mode, axes, name)) for mode in (band.mode, band.at_most))
         values = np.where(own <= other + band.plus, np.nan, values)
-    nonnegative = spec.nonnegative
-    modes_held = (
-        [_mode_index(m, axes, name) for m in nonnegative] if isinstance(nonnegative, list) else nonnegative
-    )
-    return Measurement(values, axes, spec.rank, spec.noise, modes_held, spec.power, spec.dispersion)
+    mode_index(spec.samples, axes, name)
+    return Measurement(values, axes, settings=spec)
 
 
 def _load_axis(
@@ -144,9 +133,18 @@ def _load_coupling(
     for name in spec.modes:
         if name not in datasets:
             raise DlmfError(f"{what} names dataset {name}, but the datasets are {', '.join(datasets)}")
-    modes = {name: _mode_index(mode, datasets[name].axes, name) for name, mode in spec.modes.items()}
+    modes = {name: mode_index(mode, datasets[name].axes, name) for name, mode in spec.modes.items()}
     axes = {name: datasets[name].axes[mode] for name, mode in modes.items()}
     grids = {tuple(axis.coordinates) for axis in axes.values() if axis.coordinates is not None}
+    has_ids = any(
+        is_id_name(axis.name) or (axis.labels is not None and axis.coordinates is None)
+        for axis in axes.values()
+    )
+    if has_ids and spec.maps == "interpolate":
+        raise DlmfError(
+            f"{what} cannot interpolate between ids; leave out maps or, if the modes measure something, "
+            "give them coordinates and names that say so"
+        )
 
     maps: dict[str, Any] | None = None
     if isinstance(spec.maps, dict):
@@ -154,31 +152,18 @@ def _load_coupling(
     elif spec.maps == "dirichlet":
         sizes = {name: datasets[name].values.shape[mode] for name, mode in modes.items()}
         maps = {name: dirichlet_map(size, max(sizes.values())) for name, size in sizes.items()}
-    elif spec.maps == "interpolate" or len(grids) > 1:
+    elif spec.maps == "interpolate" or (len(grids) > 1 and not has_ids and not spec.by_position):
         maps = overlap_maps({name: _coordinates(name, axis) for name, axis in axes.items()})
-    else:
-        _check_same_rows(what, axes)
 
     if spec.power is None and spec.dispersion is None:
         spread = _numbers((sigma or 0.0) if spec.sigma is None else spec.sigma, folder).squeeze()
         offset = None if spec.offset is None else _numbers(spec.offset, folder).squeeze()
-        return Coupling(modes, spread, maps, offset, spec.components)
+        return Coupling(modes, spread, maps, offset, spec.components, spec.by_position)
     if spec.dispersion is None or maps or spec.offset is not None or spec.sigma is not None:
         raise DlmfError(
             f"{what} is a Tweedie coupling: it needs a dispersion and one grid, and no sigma or offset"
         )
-    coupling = TweedieCoupling(modes, spec.dispersion, components=spec.components)
+    coupling = TweedieCoupling(
+        modes, spec.dispersion, components=spec.components, by_position=spec.by_position
+    )
     return coupling if spec.power is None else replace(coupling, power=spec.power)
-
-
-def _check_same_rows(what: str, axes: dict[str, Axis]) -> None:
-    """Rows are coupled by position, which would be wrong if the files list the same ids in another order."""
-    labelled = [(name, axis.labels) for name, axis in axes.items() if axis.labels is not None]
-    for name, labels in labelled[1:]:
-        first_name, first = labelled[0]
-        if len(labels) == len(first) and set(labels) & set(first) and (labels != first).any():
-            row = int(np.argmax(labels != first))
-            raise DlmfError(
-                f"{what}: row {row} is {first[row]} in dataset {first_name} but {labels[row]} in dataset "
-                f"{name}; put them in the same order"
-            )

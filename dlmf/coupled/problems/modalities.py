@@ -3,11 +3,11 @@
 from collections.abc import Sequence
 
 import numpy as np
-from numpy.typing import NDArray
 
 from dlmf.coupled.couplings import Coupling
-from dlmf.coupled.problems.problem import Axis, Measurement, Problem
-from dlmf.coupled.problems.schema import FitSettings
+from dlmf.coupled.labels import Axis
+from dlmf.coupled.problems.problem import Measurement, Problem
+from dlmf.coupled.problems.schema import DatasetSettings, FitSettings
 from dlmf.data.dataset import MultimodalDataset
 from dlmf.errors import DlmfError
 
@@ -41,20 +41,11 @@ def modalities_problem(
         )
         values[~mask] = np.nan
         values[np.isinf(values)] = np.nan
-        if standardise:
-            _standardise(values, centre)
+        axes = [samples, Axis("step", coordinates=np.arange(values.shape[1])), Axis("feature")]
         if values.shape[1] == 1:
-            measurements[name] = Measurement(values[:, 0], [samples, Axis("feature")])
-        else:
-            steps = Axis("step", coordinates=np.arange(values.shape[1]))
-            measurements[name] = Measurement(values, [samples, steps, Axis("feature")])
+            values, axes = values[:, 0], axes[::2]
+        across: list[int | str] = [axis.name for axis in axes[:-1]]
+        settings = DatasetSettings(centre=across if standardise and centre else None, scale=standardise)
+        measurements[name] = Measurement(values, axes, settings=settings)
     couplings = [Coupling(dict.fromkeys(measurements, 0))] if len(measurements) > 1 else []
     return Problem(measurements, couplings, FitSettings(rank=DEFAULT_RANK, shrink_missing=SHRINK_PADDING))
-
-
-def _standardise(values: NDArray[np.float32], centre: bool) -> None:
-    counts = (~np.isnan(values)).sum((0, 1)).clip(min=1)
-    if centre:
-        values -= np.nansum(values, (0, 1), dtype=np.float64) / counts
-    size = np.sqrt(np.nansum(np.square(values, dtype=np.float64), (0, 1)) / counts)
-    values /= np.where(size > 0, size, 1)

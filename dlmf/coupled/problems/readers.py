@@ -9,26 +9,27 @@ import h5py
 import numpy as np
 import scipy.io
 
+from dlmf.coupled.labels import dense
 from dlmf.coupled.problems.example import example_arrays
 from dlmf.coupled.problems.schema import FileSpec
-from dlmf.coupled.problems.spreadsheet import LabelledArray, read_spreadsheet
+from dlmf.coupled.problems.spreadsheet import FileArray, read_spreadsheet
 from dlmf.data.hdf5 import open_hdf5
 from dlmf.data.readers.formats import HDF5_SUFFIXES, require_data_file
 from dlmf.data.readers.numpy_files import StoredArray, npz_content, read_npy
+from dlmf.data.readers.tables import TABLE_SUFFIXES
 from dlmf.errors import DlmfError
 
 GENERATED = "<generated>"
-TEXT_SUFFIXES = (".csv", ".tsv", ".txt")
 
 
-def read_array(spec: FileSpec, folder: Path) -> LabelledArray:
+def read_array(spec: FileSpec, folder: Path) -> FileArray:
     """The array that `spec` names. A relative path starts at `folder`."""
     if spec.file == GENERATED:
-        return LabelledArray(_pick(example_arrays(), spec.key, spec.file), {})
+        return FileArray(_pick(example_arrays(), spec.key, spec.file), {})
     path = folder / Path(spec.file.replace("\\", "/")).expanduser()
     suffix = path.suffix.lower()
     require_data_file(path)
-    if suffix in TEXT_SUFFIXES:
+    if suffix in TABLE_SUFFIXES:
         return read_spreadsheet(path, spec.header, spec.id_column, spec.decimal)
     if suffix == ".npy":
         values = _numbers(read_npy(path), path)
@@ -43,7 +44,7 @@ def read_array(spec: FileSpec, folder: Path) -> LabelledArray:
         values = _pick(_read_matlab(path), spec.key, path)
     else:
         raise DlmfError(f"{path} is not a .npy, .npz, .mat, .h5 or .csv file")
-    return LabelledArray(values, {})
+    return FileArray(values, {})
 
 
 def _read_matlab(path: Path) -> dict[str, Any]:
@@ -78,10 +79,8 @@ def _pick(content: Mapping[str, Any], key: str | None, path: object) -> Any:
         key = next(iter(arrays))
     for name in () if key is None else (key, key.strip("/").replace("/", ".")):
         if name in arrays:
-            array = arrays[name]
-            return _numbers(
-                array.toarray() if hasattr(array, "toarray") else np.asarray(array), f"{key} in {path}"
-            )
+            array, what = arrays[name], f"{key} in {path}"
+            return _numbers(dense(array, what) if hasattr(array, "todense") else np.asarray(array), what)
     trouble = "needs a key" if key is None else f"has no array {key}"
     raise DlmfError(f"{path} {trouble}; its numeric arrays are: {', '.join(list(arrays)[:20]) or 'none'}")
 

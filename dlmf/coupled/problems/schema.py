@@ -19,7 +19,7 @@ class FileSpec(Strict):
     file: str
     key: str | None = None
     header: bool | None = None
-    id_column: bool | None = None
+    id_column: bool | str | None = None
     decimal: Literal[".", ","] | None = None
 
 
@@ -43,15 +43,40 @@ class MissingSpec(Strict):
     plus: float = 0.0
 
 
-class DatasetSpec(FileSpec):
+Modes = bool | str | list[int | str] | None
+
+
+class ModeSettings(Strict):
+    """What can be set for one dataset or for all."""
+
+    nonnegative: Modes = None
+    unimodal: Modes = None
+    smooth: dict[int | str, float] | None = None
+    sparse: dict[int | str, float] | None = None
+    centre: Modes = None
+    scale: Modes = None
+    fixed: Modes = None
+
+    @field_validator("nonnegative", "unimodal", "centre", "scale", "fixed", mode="before")
+    @classmethod
+    def _numbers_are_not_flags(cls, modes: Any) -> Any:
+        if type(modes) is int:
+            raise ValueError("should be true, false, a mode's name or a list of modes")
+        return modes
+
+
+class DatasetSettings(ModeSettings):
+    rank: int | None = None
+    noise: float | None = None
+    power: float | None = None
+    dispersion: float | None = None
+    samples: int | str = 0
+
+
+class DatasetSpec(FileSpec, DatasetSettings):
     shape: list[int] | None = None
     modes: list[ModeSpec] | None = None
     missing_where: MissingSpec | None = None
-    rank: int | None = None
-    noise: float | None = None
-    nonnegative: bool | list[int | str] | None = None
-    power: float | None = None
-    dispersion: float | None = None
 
     @field_validator("modes", mode="before")
     @classmethod
@@ -68,6 +93,7 @@ class CouplingSpec(Strict):
     maps: Literal["interpolate", "dirichlet"] | dict[str, Numbers] | None = None
     offset: Numbers | None = None
     components: int | dict[str, list[int]] | None = None
+    by_position: bool = False
     power: float | None = None
     dispersion: float | None = None
 
@@ -79,12 +105,11 @@ class SelectSpec(Strict):
     repeats: int = 3
 
 
-class FitSettings(Strict):
+class FitSettings(ModeSettings):
     """What both a problem file and the command line can set. None leaves the choice to the next in line."""
 
     rank: int | list[int] | None = None
     sigma: float | None = None
-    nonnegative: bool | None = None
     pin_scale: bool | None = None
     shrink_missing: float | None = None
     compress: int | None = None
@@ -93,6 +118,7 @@ class FitSettings(Strict):
     tolerance: float | None = None
     seed: int | None = None
     device: str | None = None
+    split_half: bool | None = None
     select: SelectSpec = SelectSpec()
 
 
@@ -124,9 +150,8 @@ def validated(kind: type[Spec], content: Any, where: object) -> Spec:
         if first["type"] == "extra_forbidden":
             raise DlmfError(f"{where}: {place} is not a setting") from error
         message = "should hold settings, as name: value" if first["type"] == "model_type" else first["msg"]
-        raise DlmfError(
-            f"{where}: {place} {message.removeprefix('Input ')}, not {first['input']!r:.60}"
-        ) from error
+        message = message.removeprefix("Input ").removeprefix("Value error, ")
+        raise DlmfError(f"{where}: {place} {message}, not {first['input']!r:.60}") from error
 
 
 class _UniqueKeyLoader(yaml.SafeLoader):

@@ -100,7 +100,8 @@ class DimensionTree:
     """
 
     def __init__(self, tensor: Tensor) -> None:
-        self.split = balanced_split(tensor.shape[1:])
+        self.shape = tensor.shape[1:]
+        self.split = balanced_split(self.shape)
         self.matrix = tensor.reshape(len(tensor), math.prod(tensor.shape[1 : 1 + self.split]), -1)
         self.contracted: Sequence[Tensor] = ()
         self.partial = tensor.new_empty(0)
@@ -112,7 +113,7 @@ class DimensionTree:
         return contract_others(self._contract(left, self.matrix), right, mode - self.split)
 
     def _contract(self, side: Sequence[Tensor], matrix: Tensor) -> Tensor:
-        if [id(factor) for factor in side] != [id(factor) for factor in self.contracted]:
+        if list(map(id, side)) != list(map(id, self.contracted)):
             product = khatri_rao([factor.to(matrix.dtype) for factor in side])
             # Starts that share a tensor become the rows of one large matrix product.
             stacked = product.reshape(len(matrix), -1, product.shape[-1])

@@ -13,6 +13,7 @@ from dlmf.coupled.solver.links import Link, linked_groups
 
 # Longer modes use a randomised range finder, which builds no rows × rows matrix.
 LONGEST_EXACT_MODE = 400
+FEWEST_SKETCH_COLUMNS = 1024
 
 
 def leading_basis(matrix: Tensor, size: int, generator: torch.Generator, rough: bool = False) -> Tensor:
@@ -34,23 +35,44 @@ def leading_basis(matrix: Tensor, size: int, generator: torch.Generator, rough: 
     return torch.linalg.qr((sketch @ gram @ gram).mT).Q.mT
 
 
+def _sketched_basis(matrix: Tensor, size: int, rank: int, generator: torch.Generator) -> Tensor | None:
+    """About the leading basis of a wide matrix, from sums of its columns with random signs.
+
+    None if the matrix is not wide, or if `rank` directions do not stand clear of the noise in those sums.
+    """
+    rows, columns = matrix.shape[1:]
+    fold = columns // max(FEWEST_SKETCH_COLUMNS, 8 * rows)
+    if fold < 4 or rows > LONGEST_EXACT_MODE:
+        return None
+    width = columns // fold
+    mixture = torch.randn(1, fold, generator=generator).sign().to(matrix)
+    sketch = (mixture @ matrix[..., : fold * width].unflatten(2, (fold, width))).squeeze(2)
+    values, vectors = torch.linalg.eigh((sketch @ sketch.mT).double())
+    return vectors[..., -size:].flip(-1).mT if (values[:, -rank] > 4 * values[:, -size]).all() else None
+
+
 def _leading_eigenvectors(gram: Tensor, size: int) -> Tensor:
     return torch.linalg.eigh(gram.double()).eigenvectors[..., -size:].flip(-1).mT
 
 
 def compress(
-    values: Tensor, sizes: Sequence[int | None], generator: torch.Generator, rough: bool = False
+    values: Tensor,
+    sizes: Sequence[int | None],
+    generator: torch.Generator,
+    rough: bool = False,
+    rank: int = 0,
 ) -> tuple[Tensor, dict[int, Tensor]]:
     """The sequentially truncated HOSVD of (problems, n_1, n_2, ...): the core, and bases (problems, size, n).
 
-    A mode whose size is None is left as it is.
+    A mode whose size is None is left as it is. With a `rank`, only so many directions need to be kept well.
     """
     bases = {}
     for mode, size in enumerate(sizes):
         # Each pass handles the first mode and moves it to the end, so the full tensor is never permuted.
         others, matrix = values.shape[2:], values.flatten(2)
         if size is not None and size < matrix.shape[1]:
-            bases[mode] = leading_basis(matrix, size, generator, rough)
+            basis = _sketched_basis(matrix, size, rank, generator) if rank else None
+            bases[mode] = leading_basis(matrix, size, generator, rough) if basis is None else basis
             matrix = bases[mode].to(matrix.dtype) @ matrix
         values = matrix.mT.reshape(len(matrix), *others, -1)
     return values.contiguous(), bases

@@ -1,99 +1,179 @@
 """The plan of a fit: each dataset alone, then the noise levels, then all datasets together."""
 
 import logging
-import math
 from collections.abc import Sequence
 from dataclasses import dataclass, replace
+from functools import reduce
 
 import torch
 from torch import Tensor
 
-from dlmf.coupled.solver.algebra import Factors, factors_of, row_norms, take_starts
-from dlmf.coupled.solver.compression import compress, compress_jointly, expand, variance_outside_core
+from dlmf.coupled.solver.algebra import factors_of, reconstruct
+from dlmf.coupled.solver.compression import compress_jointly, expand, variance_outside_core
 from dlmf.coupled.solver.dataset import Dataset
-from dlmf.coupled.solver.descent import Descent, SearchOptions, descend, padded
-from dlmf.coupled.solver.least_squares import LeastSquares
-from dlmf.coupled.solver.matching import matched_starts
+from dlmf.coupled.solver.descent import Descent, SearchOptions, padded
 from dlmf.coupled.solver.objective import Objective
-from dlmf.coupled.solver.starts import starting_points
-from dlmf.coupled.solver.tweedie import Tweedie
-from dlmf.errors import DlmfError
+from dlmf.coupled.solver.solo import Agreement, SoloFits, fit_alone
+from dlmf.coupled.solver.together import fit_together, resume, stacking_mode
 
 log = logging.getLogger(__name__)
 
-STARTS = 10
-# From this size on, the starts compete on a compressed copy, and only the winner meets the full tensor.
-LARGE_ENTRIES = 100_000
-# That copy knows nothing of masks, signs or Tweedie losses, so with those the winner has some rivals.
-LARGE_CONSTRAINED_STARTS = 3
-SAME_OBJECTIVE = 1e-5
+# Enough for fits that only give noise levels and starts.
+ROUGH_TOLERANCE = 1e-5
+REWEIGHTINGS = 2
+# A coupling that raises a dataset's squared error by less than this share is never called contradicted.
+NEGLIGIBLE_COST = 0.1
+# A model has run away where it fills in values this many times larger than any that was observed.
+RUNAWAY = 1.5
+# Missing entries are then shrunk with this weight, times the share of the data that the model leaves over.
+SHRINKAGE = 0.1
 
 Variance = float | Tensor | None
 
 
 @dataclass(frozen=True)
 class Solution:
-    """The best start of each problem.
+    """The best start of each problem. The other tensors are (problems, datasets).
 
     Attributes:
-        variances: per dataset, (problems,), σ² or φ.
-        agreement: (problems,), the share of starts that ended at the best objective.
+        variances: σ² or φ.
+        errors: the squared error over the observed entries.
+        errors_alone: the same without couplings.
+        contradicted: whether the couplings cost more than noise would.
     """
 
+    model: Objective
     best: Descent
-    variances: list[Tensor]
-    agreement: Tensor
-
-
-@dataclass(frozen=True)
-class SoloFits:
-    """One dataset's uncoupled fits.
-
-    Attributes:
-        ranking: (problems, starts), starts of `descent` from the lowest objective up.
-        like_previous: (problems, starts), true where a fit equals the one ranked above it.
-        screening_agreement: (problems,), the agreement on the compressed copy; 1 if there was none.
-    """
-
-    descent: Descent
-    ranking: Tensor
-    like_previous: Tensor
-    screening_agreement: Tensor
-
-    @property
-    def best(self) -> Descent:
-        return self.descent.take(self.ranking[:, 0])
-
-    @property
-    def agreement(self) -> Tensor:
-        return self.screening_agreement * self.like_previous.cumprod(1).double().mean(1)
+    agreement: Agreement
+    variances: Tensor
+    errors: Tensor
+    errors_alone: Tensor
+    contradicted: Tensor
 
 
 @torch.inference_mode()
 def fit(model: Objective, variances: Sequence[Variance], search: SearchOptions) -> Solution:
-    """Minimise the model's objective. A variance of None is estimated, once, from the dataset's own fit."""
-    solos = {
-        index: _fit_alone(
-            model.alone(index), index, search, only_a_start=bool(model.links) and variance is not None
+    """Minimise the model's objective. A variance of None is estimated."""
+    solos = {k: _fit_solo(model, k, search) for k in model.datasets}
+    bests = {k: solo.best for k, solo in solos.items()}
+    alone = torch.cat([model.alone(k).squared_errors(best) for k, best in bests.items()], dim=1)
+    noise = torch.stack(
+        [
+            _estimate_variance(model, k, bests[k]) if variance is None else variance * dataset.weight
+            for (k, dataset), variance in zip(model.datasets.items(), variances, strict=True)
+        ],
+        dim=1,
+    )
+    if not model.links:
+        factors = {key: factor for best in bests.values() for key, factor in best.factors.items()}
+        traces = padded([best.trace / noise[:, k, None] for k, best in bests.items()])
+        converged = torch.stack([best.converged for best in bests.values()]).all(0)
+        best = Descent(model.with_pins(factors), torch.stack(traces).sum(0), converged)
+        agreement = reduce(Agreement.weakest, (solo.agreement for solo in solos.values()))
+        return Solution(
+            model, best, agreement, noise, alone, alone, torch.zeros_like(alone, dtype=torch.bool)
         )
-        for index, variance in zip(model.datasets, variances, strict=True)
-    }
-    known = [
-        _estimate_variance(model, index, solos[index].best) if variance is None else variance * dataset.weight
-        for (index, dataset), variance in zip(model.datasets.items(), variances, strict=True)
-    ]
+
+    def judged(best: Descent, agreement: Agreement, used: Tensor) -> Solution:
+        errors = model.squared_errors(best)
+        contradicted = _costs_more_than_noise(model, errors, alone, noise)
+        return Solution(model, best, agreement, used, errors, alone.minimum(errors), contradicted)
+
+    solution = judged(*fit_together(model.weighted(noise), solos, search), noise)
+    estimated = torch.tensor([its is None for its in variances], device=noise.device)
+    doubted = solution.contradicted.any(1, keepdim=True) & estimated
+    if doubted.any() and not any(dataset.power for dataset in model.datasets.values()):
+        return judged(*_reweight(model, solos, search, noise, doubted))
+    return solution
+
+
+def _fit_solo(model: Objective, index: int, search: SearchOptions) -> SoloFits:
+    dataset = model.datasets[index]
     if model.links:
-        weighted = {
-            index: replace(dataset, weight=1 / known[index]) for index, dataset in model.datasets.items()
+        search = replace(search, tolerance=max(search.tolerance, ROUGH_TOLERANCE))
+        if len(dataset.shape) == 2 and dataset.mask is None and stacking_mode(model) is not None:
+            search = replace(search, starts=1)  # the blocks' own fits are not used as starts
+    return fit_alone(model.alone(index), search, insist=not model.links)
+
+
+def _estimate_variance(model: Objective, index: int, best: Descent) -> Tensor:
+    dataset = model.datasets[index]
+    typical = (dataset.energy / dataset.count) ** (1 - dataset.power / 2)
+    spare = dataset.spare_entries
+    variance = model.alone(index).residual_statistic(best) / spare.clamp(min=1)
+    if model.links and (spare < 1).any():
+        log.warning(
+            f"Rank {dataset.rank} fits dataset {dataset.name} exactly, which hides its noise level. "
+            "It is taken as at least 10% of the data's size; give it if you know it."
+        )
+    return torch.where(
+        spare < 1, 0.01 * typical, variance.clamp(min=max(1e-12, dataset.precision**2 * 1e4) * typical)
+    )
+
+
+def _each(model: Objective, name: str) -> Tensor:
+    return torch.stack([getattr(dataset, name) for dataset in model.datasets.values()], dim=1)
+
+
+def _costs_more_than_noise(model: Objective, errors: Tensor, alone: Tensor, noise: Tensor) -> Tensor:
+    """A true coupling costs about σ² for each value that it ties. Allow twice that, and 6 deviations."""
+    tied = torch.zeros_like(errors)
+    for k, mode in model.coupled:
+        components = {
+            r for link in model.links for s in link.sides if s.key == (k, mode) for r in s.components
         }
-        best, agreement = _fit_together(replace(model, datasets=weighted), solos, search)
-        return Solution(best, known, agreement)
-    bests = [solo.best for solo in solos.values()]
-    factors = {key: factor for best in bests for key, factor in best.factors.items()}
-    traces = padded([best.trace / variance.unsqueeze(1) for best, variance in zip(bests, known, strict=True)])
-    converged = torch.stack([best.converged for best in bests]).all(0)
-    agreement = torch.stack([solo.agreement for solo in solos.values()]).amin(0)
-    return Solution(Descent(_pinned(model, factors), torch.stack(traces).sum(0), converged), known, agreement)
+        tied[:, k] += len(components) * model.datasets[k].shape[mode]
+    # A Tweedie dispersion is not in units of the squared error.
+    in_units = noise.new_tensor([not dataset.power for dataset in model.datasets.values()])
+    variance = (noise * in_units).maximum(alone / _each(model, "spare_entries").clamp(min=1))
+    return errors - alone > (variance * (2 * tied + 6 * (2 * tied).sqrt())).maximum(NEGLIGIBLE_COST * alone)
+
+
+def _reweight(
+    model: Objective, solos: dict[int, SoloFits], search: SearchOptions, noise: Tensor, doubted: Tensor
+) -> tuple[Descent, Agreement, Tensor]:
+    """Take the `doubted` noise levels from coupled fits, beginning with one that trusts no dataset more.
+
+    A dataset's own residual misses any noise that is itself of low rank, as when a column is the total of
+    others. It then gets a weight at which it overrules the other datasets, whose loss is the only sign.
+    """
+    count = _each(model, "count")
+    power = _each(model, "energy") / count
+    used = torch.where(doubted, power * (noise / power).amax(1, keepdim=True), noise)
+    rough = replace(search, tolerance=max(search.tolerance, ROUGH_TOLERANCE))
+    best, agreement = fit_together(model.weighted(used), solos, rough)
+    for options in [rough] * (REWEIGHTINGS - 1) + [search]:
+        used = torch.where(doubted, noise.maximum(model.squared_errors(best) / count), noise)
+        best = resume(model.weighted(used), best.factors, options)
+    return best, agreement, used
+
+
+@torch.inference_mode()
+def fit_without_runaways(model: Objective, variances: Sequence[Variance], search: SearchOptions) -> Solution:
+    """Fit, and fit again with some shrinkage for each dataset whose model runs away where values are missing.
+
+    Least squares has no minimum there: a component can go on gaining a little by growing where nothing is
+    observed. The weight follows the noise, so that clean data is still filled in faithfully.
+    """
+    while True:
+        solution, changed = fit(model, variances, search), {}
+        for k, dataset in model.datasets.items():
+            if dataset.mask is not None and dataset.shrink is None and not dataset.power:
+                away = _runs_away(dataset, factors_of(solution.best.factors, k))
+                if away.any():
+                    left_over = (solution.errors[:, k] / dataset.energy).clamp(max=1)
+                    changed[k] = replace(dataset, shrink=away * SHRINKAGE * left_over)
+        if not changed:
+            return solution
+        model = replace(model, datasets={**model.datasets, **changed})
+
+
+def _runs_away(dataset: Dataset, factors: list[Tensor]) -> Tensor:
+    model = reconstruct([factor.to(dataset.values.dtype) for factor in factors])
+    filled_in, observed = (
+        torch.maximum(its.flatten(1).amax(1), -its.flatten(1).amin(1)) for its in (model, dataset.values)
+    )
+    return ~(filled_in <= RUNAWAY * observed)
 
 
 @torch.inference_mode()
@@ -101,138 +181,21 @@ def fit_compressed(
     model: Objective, variances: Sequence[Variance], search: SearchOptions, size: int
 ) -> Solution:
     """Fit the jointly compressed datasets, and expand the factors."""
-    weighted, known = {}, []
+    known = []
     for (index, dataset), variance in zip(model.datasets.items(), variances, strict=True):
         variance = variance_outside_core(dataset, size, search.generator) if variance is None else variance
         if variance is None:
-            alone = _fit_alone(model.alone(index), index, search)
-            variance = _estimate_variance(model, index, alone.best)
-        known.append(variance)
-        weighted[index] = replace(dataset, weight=dataset.weight / variance)
-    cores, links, bases = compress_jointly(weighted, model.links, size, search.generator)
-    discarded = torch.stack(
-        [(weighted[k].energy - core.energy) * core.weight for k, core in cores.items()]
-    ).sum(0)
+            variance = _estimate_variance(model, index, _fit_solo(model, index, search).best)
+        known.append(variance * dataset.weight)
+    noise = torch.stack(known, dim=1)
+    cores, links, bases = compress_jointly(
+        model.weighted(noise).datasets, model.links, size, search.generator
+    )
     cores = {index: replace(core, weight=torch.ones_like(core.weight)) for index, core in cores.items()}
-    solution = fit(replace(model, datasets=cores, links=links), known, search)
-    best = solution.best
-    return replace(
-        solution, best=Descent(expand(best.factors, bases), best.trace + discarded[:, None], best.converged)
-    )
-
-
-def _pinned(model: Objective, factors: Factors) -> Factors:
-    return model.feasible(factors) if model.pin_scale and not isinstance(model, Tweedie) else factors
-
-
-def _fit_alone(
-    model: Objective, index: int, search: SearchOptions, screen: bool = True, only_a_start: bool = False
-) -> SoloFits:
-    dataset = model.datasets[index]
-    count, guess, agreement = search.starts or STARTS, None, torch.ones_like(dataset.energy)
-    unconstrained = dataset.mask is None and not dataset.nonnegative
-    if len(dataset.shape) == 2 and unconstrained:
-        count = 1  # the truncated SVD is the optimum
-    elif screen and len(dataset.shape) > 2 and math.prod(dataset.shape) >= LARGE_ENTRIES:
-        guess, screening_agreement = _screen(dataset, index, search)
-        if unconstrained:
-            count, agreement = 1, screening_agreement
-            search = replace(search, max_iterations=1) if only_a_start else search
-        else:
-            count = search.starts or LARGE_CONSTRAINED_STARTS
-
-    problems = torch.arange(len(dataset.energy), device=dataset.energy.device).repeat_interleave(count)
-    points = starting_points(dataset, count, search.generator, guess)
-    starts = {(index, mode): factor for mode, factor in enumerate(points)}
-    if dataset.nonnegative:
-        starts = model.feasible(starts)
-    descent = descend(model, starts, problems, search, f"dataset {dataset.name}")
-    descent = replace(descent, factors=_largest_first(descent.factors))
-
-    objectives, ranking = descent.objective.view(-1, count).sort(dim=1, stable=True)
-    if not objectives[:, 0].isfinite().all():
-        raise DlmfError(
-            f"no start gave a finite fit of dataset {dataset.name}; check the range of its values"
-        )
-    above = torch.cat([objectives[:, :1], objectives[:, :-1]], dim=1)
-    like_previous = objectives - above <= _margin(above, [dataset], search)
-    return SoloFits(descent, ranking + problems.view(-1, count) * count, like_previous, agreement)
-
-
-def _margin(objectives: Tensor, datasets: Sequence[Dataset], search: SearchOptions) -> Tensor:
-    """How far two objectives, (problems, any), may differ and still stand for the same solution."""
-    share = max(SAME_OBJECTIVE, 100 * search.tolerance, *(1e3 * dataset.precision for dataset in datasets))
-    sizes = [d.precision * d.weight * d.count * (d.energy / d.count) ** (1 - d.power / 2) for d in datasets]
-    return share * objectives.abs() + 1e-3 * torch.stack(sizes).sum(0).unsqueeze(1)
-
-
-def _screen(dataset: Dataset, index: int, search: SearchOptions) -> tuple[list[Tensor], Tensor]:
-    """The best of the starts on a compressed copy, as full factors, and the agreement between them."""
-    size = max(2 * dataset.rank, dataset.rank + 5)
-    core, bases = compress(dataset.values, [size] * len(dataset.shape), search.generator)
-    # Missing entries count as zeros here, which shrinks the core by the share that is missing.
-    core = core.double() * (math.prod(dataset.shape) / dataset.count).view(-1, *[1] * len(dataset.shape))
-    small = replace(dataset.with_values(core), power=0.0, nonnegative=frozenset(), pinned=frozenset())
-    # The core keeps little of the noise, so the same absolute gain is a larger share of its objective.
-    shrinkage = min(1000, math.prod(dataset.shape) / math.prod(small.shape))
-    search = replace(search, tolerance=max(search.tolerance, min(1e-5, search.tolerance * shrinkage)))
-    fits = _fit_alone(LeastSquares({index: small}, (), pin_scale=False), index, search, screen=False)
-    factors = expand(fits.best.factors, {(index, mode): basis for mode, basis in bases.items()})
-    return factors_of(factors, index), fits.agreement
-
-
-def _largest_first(factors: Factors) -> Factors:
-    sizes = torch.stack([row_norms(factor) for factor in factors.values()]).prod(0)
-    order = sizes.argsort(dim=1, descending=True, stable=True)
-    return {key: factor.take_along_dim(order, dim=1) for key, factor in factors.items()}
-
-
-def _estimate_variance(model: Objective, index: int, best: Descent) -> Tensor:
-    dataset = model.datasets[index]
-    typical = (dataset.energy / dataset.count) ** (1 - dataset.power / 2)
-    spare = dataset.spare_entries
-    variance = model.residual_statistic(index, best.factors, best.objective) / spare.clamp(min=1)
-    if model.links and (spare < 1).any():
-        log.warning(
-            f"Rank {dataset.rank} fits dataset {dataset.name} exactly, which hides its noise level. "
-            "It is taken as 10% of the data's size; give it if you know it."
-        )
-    return torch.where(
-        spare < 1, 0.01 * typical, variance.clamp(min=max(1e-12, dataset.precision**2 * 1e4) * typical)
-    )
-
-
-def _fit_together(
-    model: Objective, solos: dict[int, SoloFits], search: SearchOptions
-) -> tuple[Descent, Tensor]:
-    """Start j joins each dataset's j-th best fit. A start that repeats the one before is not run again."""
-    count = max(solo.ranking.shape[1] for solo in solos.values())
-    some = next(iter(solos.values())).ranking
-    places = torch.arange(count, device=some.device)
-    new = (places == 0).repeat(len(some), 1)
-    for solo in solos.values():
-        new[:, : solo.ranking.shape[1]] |= ~solo.like_previous
-    problems, places = new.nonzero(as_tuple=True)
-    factors: Factors = {}
-    for solo in solos.values():
-        own_places = torch.where(places < solo.ranking.shape[1], places, 0)
-        factors |= take_starts(solo.descent.factors, solo.ranking[problems, own_places])
-
-    starts, sources = matched_starts(model, _pinned(model, factors), places == 0, search.generator)
-    descent = descend(model, model.feasible(starts), problems[sources], search, "all datasets")
-
-    ends = descent.objective
-    by_source = ends.new_full(problems.shape, torch.inf).scatter_reduce(0, sources, ends, "amin")
-    by_start = by_source[new.flatten().cumsum(0) - 1].view(-1, count)
-    lowest = by_start.amin(1, keepdim=True)
-    if not lowest.isfinite().all():
-        raise DlmfError(
-            "no factors were found that meet the exact couplings; check the maps, or use a sigma above 0"
-        )
-    winners = (ends == lowest[problems[sources], 0]).nonzero()[:, 0]
-    best = some.new_full((len(some),), len(ends)).scatter_reduce(
-        0, problems[sources][winners], winners, "amin"
-    )
-    agreement = (by_start - lowest <= _margin(lowest, list(model.datasets.values()), search)).double().mean(1)
-    screening_agreement = torch.stack([solo.screening_agreement for solo in solos.values()]).amin(0)
-    return descent.take(best), agreement * screening_agreement
+    small = fit(replace(model, datasets=cores, links=links), known, search)
+    discarded = (_each(model, "energy") - _each(small.model, "energy")).clamp(min=0)
+    trace = small.best.trace + (discarded / noise).sum(1, keepdim=True)
+    best = Descent(expand(small.best.factors, bases), trace, small.best.converged)
+    errors = model.squared_errors(best)
+    alone = (errors - small.errors + small.errors_alone).clamp(min=0)
+    return replace(small, model=model, best=best, errors=errors, errors_alone=alone)

@@ -1,6 +1,6 @@
 """Couplings as the solver sees them: links between pairs of factors."""
 
-from collections.abc import Sequence
+from collections.abc import Iterable, Sequence
 from dataclasses import dataclass
 from functools import cached_property
 from itertools import takewhile
@@ -79,20 +79,30 @@ class Link:
     def has_maps(self) -> bool:
         return self.first.map is not None or self.second.map is not None
 
+    def equates(self, rank: int) -> bool:
+        """Whether the link makes two factors of this rank equal, up to the scale of each component."""
+        whole = self.first.components == self.second.components == [*range(rank)]
+        return whole and self.treats_rows_alike and not self.variance.any()
+
     @property
     def treats_rows_alike(self) -> bool:
         """Whether the link stays the same when both factors' rows are rotated together."""
         return not self.has_maps and self.offset is None and len(self.variance) == 1
 
 
-def linked_groups(links: Sequence[Link]) -> list[tuple[list[Key], list[Link]]]:
-    """The sets of factors that links join, directly or through others, each with its links."""
+def connected(ties: Iterable[set[Key]]) -> list[list[Key]]:
+    """The sets of factors that are tied directly or through others."""
     groups: list[set[Key]] = []
-    for link in links:
-        keys = {link.first.key, link.second.key}
+    for keys in ties:
         touching = [group for group in groups if group & keys]
         groups = [group for group in groups if not group & keys] + [keys.union(*touching)]
-    return [(sorted(group), [link for link in links if link.first.key in group]) for group in groups]
+    return [sorted(group) for group in groups]
+
+
+def linked_groups(links: Sequence[Link]) -> list[tuple[list[Key], list[Link]]]:
+    """The sets of factors that links join, each with its links."""
+    groups = connected({link.first.key, link.second.key} for link in links)
+    return [(keys, [link for link in links if link.first.key in keys]) for keys in groups]
 
 
 def has_second_map(side: Side, links: Sequence[Link]) -> bool:

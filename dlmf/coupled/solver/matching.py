@@ -19,8 +19,9 @@ Orders = dict[int, NDArray[np.intp]]  # per dataset, which component goes to eac
 
 
 def _placing_order(model: Objective) -> list[int]:
-    """Tensors before matrices, and where possible each dataset after one that it is linked to."""
-    waiting = sorted(model.datasets, key=lambda index: len(model.datasets[index].shape) == 2)
+    """Given factors first, then tensors, and where possible each dataset after one that it is linked to."""
+    datasets = model.datasets
+    waiting = sorted(datasets, key=lambda index: (not datasets[index].given, len(datasets[index].shape) == 2))
     pairs = [{link.first.key[0], link.second.key[0]} for link in model.links]
     placed: list[int] = []
     while waiting:
@@ -47,6 +48,7 @@ class Matcher:
     def __init__(self, model: Objective, generator: torch.Generator) -> None:
         self.links = model.links
         self.placing = _placing_order(model)
+        self.given = {index for index, dataset in model.datasets.items() if dataset.given}
         self.random = np.random.default_rng(int(torch.randint(2**31, (), generator=generator)))
         # Positions have the same role when the same links use them in the same way.
         self.roles: dict[int, NDArray[np.intp]] = {}
@@ -69,7 +71,10 @@ class Matcher:
             return [self._improve(unchanged, costs, keep_roles=True)]
         found: dict[bytes, tuple[float, Orders]] = {}
         for draw in range(CANDIDATE_DRAWS if count > 1 else 10):
-            shuffled = {index: self.random.permutation(order) for index, order in unchanged.items()}
+            shuffled = {
+                index: order if index in self.given else self.random.permutation(order)
+                for index, order in unchanged.items()
+            }
             orders = self._improve(shuffled, costs, keep_roles=draw >= 10 and draw % 4 > 0)
             cost = sum(
                 its[
@@ -97,7 +102,8 @@ class Matcher:
                         ]
             if keep_roles:
                 table[roles[:, None] != roles[np.argsort(orders[index])]] = np.inf
-            orders[index] = linear_sum_assignment(table)[1]
+            if index not in self.given:
+                orders[index] = linear_sum_assignment(table)[1]
             placed.append(index)
         return orders
 
@@ -122,7 +128,7 @@ def matched_starts(
     }
     starts = {key: factor[origins.unsqueeze(1), positions[key[0]]] for key, factor in factors.items()}
     for number, index in enumerate(matcher.placing):
-        if len(model.datasets[index].shape) == 2:
+        if len(model.datasets[index].shape) == 2 and index not in matcher.given:
             starts |= _rotate_matrix(model, starts, index, matcher.placing[:number])
     return starts, origins
 

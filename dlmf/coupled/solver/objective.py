@@ -4,23 +4,53 @@ import math
 from abc import ABC, abstractmethod
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, replace
+from functools import cached_property
 from typing import NamedTuple, Self
 
+import torch
 from torch import Tensor
 
-from dlmf.coupled.solver.algebra import Factors, balanced_split
+from dlmf.coupled.solver.algebra import Factors, Key, balanced_split, factors_of, take_starts
 from dlmf.coupled.solver.dataset import Dataset
 from dlmf.coupled.solver.gaps import block_unknowns
 from dlmf.coupled.solver.links import Link, linked_groups
 
 
 class SweepResult(NamedTuple):
-    """New factors, and per start their objective, the data's part of it, and its rounding error."""
+    """New factors, and per start their objective, the data's part of it, and its rounding error.
+
+    `errors`, (starts, datasets), holds each dataset's own term of the objective, before its weight.
+    """
 
     factors: Factors
     objective: Tensor
     misfit: Tensor
     rounding: Tensor
+    errors: Tensor
+
+
+@dataclass(frozen=True)
+class Descent:
+    """Where the starts ended.
+
+    Attributes:
+        trace: (starts, sweeps), the objective; a start that stopped early repeats its last value.
+        converged: (starts,).
+        errors: those of the last sweep, where they are known.
+    """
+
+    factors: Factors
+    trace: Tensor
+    converged: Tensor
+    errors: Tensor | None = None
+
+    @property
+    def objective(self) -> Tensor:
+        return self.trace[:, -1]
+
+    def take(self, starts: Tensor) -> "Descent":
+        errors = None if self.errors is None else self.errors[starts]
+        return Descent(take_starts(self.factors, starts), self.trace[starts], self.converged[starts], errors)
 
 
 @dataclass(frozen=True)
@@ -43,9 +73,33 @@ class Objective(ABC):
     def feasible(self, factors: Factors) -> Factors:
         """Nearby factors that meet the pins and the signs asked for."""
 
-    @abstractmethod
-    def residual_statistic(self, index: int, factors: Factors, objective: Tensor) -> Tensor:
-        """Σ (y − ŷ)² / ŷ^power over one dataset, (starts,), from its own fit and that fit's objective."""
+    def with_pins(self, factors: Factors) -> Factors:
+        """Uncoupled fits, rescaled to meet any pins that their sweeps ignore."""
+        return factors
+
+    def residual_statistic(self, best: Descent) -> Tensor:
+        """Σ (y − ŷ)² / ŷ^power over the only dataset, (problems,)."""
+        return self.squared_errors(best)[:, 0]
+
+    def squared_errors(self, best: Descent) -> Tensor:
+        """‖Y − model‖² over the observed entries, (problems, datasets)."""
+        errors = []
+        for column, (k, dataset) in enumerate(self.datasets.items()):
+            if best.errors is None or dataset.power or dataset.smooth or dataset.shrink is not None:
+                errors.append(dataset.squared_error(factors_of(best.factors, k), dataset.mask))
+            else:
+                errors.append(best.errors[:, column])
+        return torch.stack(errors, dim=1)
+
+    @cached_property
+    def coupled(self) -> set[Key]:
+        return {side.key for link in self.links for side in link.sides}
+
+    def weighted(self, variances: Tensor) -> Self:
+        """With each dataset divided by its noise level, from `variances`, (problems, datasets)."""
+        return replace(
+            self, datasets={k: replace(its, weight=1 / variances[:, k]) for k, its in self.datasets.items()}
+        )
 
     def take(self, starts: Tensor) -> Self:
         return replace(

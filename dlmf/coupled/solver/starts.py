@@ -1,4 +1,4 @@
-"""Starting points for one dataset. They come from the data and the seed alone."""
+"""Starting points for one dataset. They come from the data, the seed and any factors that were given."""
 
 import torch
 from torch import Tensor
@@ -31,7 +31,8 @@ def algebraic_start(dataset: Dataset, generator: torch.Generator) -> list[Tensor
         return None
     if len(order) == 2:
         basis = leading_basis(dataset.values, rank, generator)
-        return [basis, (basis.to(dataset.values.dtype) @ dataset.values).double()]
+        pair = [basis, (basis.to(dataset.values.dtype) @ dataset.values).double()]
+        return _purest_rows(*pair) if dataset.nonnegative else pair
 
     core, bases = compress(dataset.values, [rank] * len(order), generator, rough=len(dataset.values) > 1)
     core = core.double().permute(0, *(1 + mode for mode in order))
@@ -54,12 +55,32 @@ def algebraic_start(dataset: Dataset, generator: torch.Generator) -> list[Tensor
     return [by_mode[mode] @ bases[mode] if mode in bases else by_mode[mode] for mode in dataset.modes]
 
 
+def _purest_rows(scores: Tensor, loadings: Tensor) -> list[Tensor]:
+    """The same product, with the most extreme of its rows as loadings (the successive projection algorithm).
+
+    Singular vectors change sign, but the other rows of a nonnegative matrix are nearly mixtures of these.
+    """
+    size = scores[:, :1].abs()
+    residual, chosen = scores / (size + 0.1 * size.mean(-1, keepdim=True)), []
+    for _ in range(scores.shape[1]):
+        row = residual.square().sum(1, keepdim=True).argmax(-1, keepdim=True)
+        chosen.append(scores.take_along_dim(row, dim=-1))
+        direction = residual.take_along_dim(row, dim=-1).mT
+        direction = direction / row_norms(direction)
+        residual = residual - direction.mT @ (direction @ residual)
+    corners = torch.cat(chosen, dim=-1)
+    return [torch.linalg.solve_ex(corners, scores).result, corners.mT @ loadings]
+
+
 def starting_points(
     dataset: Dataset, count: int, generator: torch.Generator, guess: list[Tensor] | None = None
 ) -> list[Tensor]:
-    """Per mode, (problems × count, rank, rows). The first is `guess` or algebraic, the rest random."""
+    """Per mode, (problems × count, rank, rows). The first is `guess` or algebraic, the rest random.
+
+    Factors that the dataset was given are the same in every start.
+    """
     factors = random_starts(dataset, count, generator)
-    guess = guess or algebraic_start(dataset, generator)
+    guess = None if dataset.given else guess or algebraic_start(dataset, generator)
     if guess is not None:
         lengths = torch.stack([row_norms(factor) for factor in guess]).prod(0)
         size = dataset.energy.sqrt().view(-1, 1, 1)
@@ -72,4 +93,6 @@ def starting_points(
         for mode, factor in enumerate(factors):
             seen = dataset.mask.amax([1 + other for other in dataset.modes if other != mode])
             factor.mul_(seen[:, None, None, :])
+    for mode, given in dataset.given.items():
+        factors[mode][:] = given.unsqueeze(1)
     return [factor.flatten(0, 1) for factor in factors]

@@ -15,7 +15,7 @@ from dlmf.coupled.solver.algebra import TINY, DimensionTree, Factors, Key, facto
 from dlmf.coupled.solver.dataset import Dataset
 from dlmf.coupled.solver.least_squares import clip_to_nonnegative
 from dlmf.coupled.solver.links import Link
-from dlmf.coupled.solver.objective import Objective, SweepResult
+from dlmf.coupled.solver.objective import Descent, Objective, SweepResult
 
 # Entries stay above this share of a typical one: zero is a trap for these updates, and log C has no floor.
 FLOOR = 1e-9
@@ -47,13 +47,14 @@ class Tweedie(Objective):
     def sweep(self, factors: Factors, stride: Tensor) -> SweepResult:
         factors = dict(factors)
         for key in sorted(factors):
-            factors[key] = self._update(key, factors)
+            if key[1] not in self.datasets[key[0]].fixed:
+                factors[key] = self._update(key, factors)
         misfit = rounding = stride.new_zeros(len(stride))
+        errors = []
         for index, dataset in self.datasets.items():
             mean = reconstruct(factors_of(factors, index))
-            misfit = misfit + dataset.weight * _observed_sum(
-                divergence(dataset.values, mean, dataset.power), dataset
-            )
+            errors.append(_observed_sum(divergence(dataset.values, mean, dataset.power), dataset))
+            misfit = misfit + dataset.weight * errors[-1]
             typical = (dataset.energy / dataset.count).sqrt()
             rounding = rounding + 1e-14 * dataset.weight * dataset.count * typical ** (2 - dataset.power)
         objective = misfit
@@ -61,7 +62,7 @@ class Tweedie(Objective):
             drawn, mean = (side.shared(factors[side.key]) for side in link.sides)
             entries = link.power / 2 * drawn.log() + divergence(drawn, mean, link.power) / link.variance
             objective = objective + entries.sum((1, 2))
-        return SweepResult(factors, objective, misfit, rounding)
+        return SweepResult(factors, objective, misfit, rounding, torch.stack(errors, dim=1))
 
     def gradient_parts(self, key: Key, factors: Factors) -> tuple[Tensor, Tensor, float, float]:
         """P and N, each shaped like the factor, and the exponents a and b."""
@@ -100,7 +101,9 @@ class Tweedie(Objective):
 
     def extrapolate(self, factors: Factors, previous: Factors, momentum: Tensor) -> Factors:
         return {
-            key: (factor * (factor / previous[key]) ** momentum).clamp(min=self._floor(key))
+            key: factor
+            if key[1] in self.datasets[key[0]].fixed
+            else (factor * (factor / previous[key]) ** momentum).clamp(min=self._floor(key))
             for key, factor in factors.items()
         }
 
@@ -122,8 +125,9 @@ class Tweedie(Objective):
             result[index, mode], result[carrier] = result[index, mode] / sums, result[carrier] * sums
         return result
 
-    def residual_statistic(self, index: int, factors: Factors, objective: Tensor) -> Tensor:
-        dataset, mean = self.datasets[index], reconstruct(factors_of(factors, index))
+    def residual_statistic(self, best: Descent) -> Tensor:
+        [(index, dataset)] = self.datasets.items()
+        mean = reconstruct(factors_of(best.factors, index))
         return _observed_sum((dataset.values - mean).square() / mean**dataset.power, dataset)
 
 

@@ -1,6 +1,8 @@
 import numpy as np
 
 from dlmf.coupled.problems.modalities import modalities_problem
+from dlmf.coupled.problems.problem import solve
+from dlmf.coupled.problems.schema import FitSettings
 from dlmf.data.dataset import MultimodalDataset, Split
 
 
@@ -21,9 +23,9 @@ def test_padding_is_missing_and_only_the_training_split_is_used():
     text, audio = (problem.datasets[name].values for name in ("text", "audio"))
     assert text.shape == (6, 4, 3) and audio.shape == (6, 2)
     assert np.isnan(text[0, :2]).all() and np.isnan(text).sum() == 6 and np.isnan(audio[1, 0])
-    np.testing.assert_allclose(
-        [np.nanmean(text, (0, 1)), np.nanstd(text, (0, 1))], [[0] * 3, [1] * 3], atol=1e-5
-    )
+    offset, scale = solve(problem, FitSettings(rank=1, starts=1)).fit.treatments[0].scaling
+    np.testing.assert_allclose(offset.flatten(), np.nanmean(text, (0, 1)), rtol=1e-5)
+    np.testing.assert_allclose(scale.flatten(), np.nanstd(text, (0, 1)), rtol=1e-5)
     np.testing.assert_array_equal(dataset.splits["train"].padded()[0]["text"], before)
     assert problem.couplings[0].modes == {"text": 0, "audio": 0}
     assert len(modalities_problem(dataset, ["train", "test"]).datasets["audio"].values) == 9

@@ -26,6 +26,8 @@ def read(tmp_path, text, **options):
         "# a comment\n 1.5  -2  1234.25\n 0.125  nan  3e-7\n 4  5.5  0\n",
         "a\tb\tc\nx\t1,5\t-2\t1234,25\ny\t0,125\t\t3e-7\nz\t4\t5,5\t0\n",
         "id,a,b,c\n,nm,-,mg\nx,1.5,-2,1234.25\ny,0.125,,3e-7\nz,4,5.5,0\n",
+        "NO,b,c\n1.5,-2,1234.25\n0.125,,3e-7\n4,5.5,0\n",
+        "id,a,b,c\nx,1.5,-2,1234.25\n,,,\nid,a,b,c\ny,0.125,,3e-7\nz,4,5.5,0\n",
         "x,1.5,-2,1234.25,\ny,0.125,,3e-7,\nz,4,5.5,0,\n",
         "id;µ;b;c\nä;1,5;-2;1234,25\nö;0,125;;3e-7\nz;4;5,5;0\n".encode("cp1252"),
     ],
@@ -54,6 +56,14 @@ def test_what_pandas_writes_is_read_back(tmp_path_factory, marks, ids, header, s
     [
         ("1,.5,7\n2,.1,3\n3,.9,4\n4,.2,1\n", "first column could be ids", {"id_column": True}, (4, 2)),
         ("250,252,254,256,258\n.3,.1,.9,.2,.4\n", "first row could be an axis", {"header": True}, (1, 5)),
+        ("a,patient,b\n.1,17,.5\n.2,4,.3\n", "'patient' looks like ids", {"id_column": "patient"}, (2, 2)),
+        (",patient,b\n0,17,.5\n1,4,.3\n", "'patient' looks like ids", {"id_column": "patient"}, (2, 1)),
+        (
+            "mouse,b\n" + "".join(f"{n * n},.5\n" for n in range(9)),
+            "could be ids",
+            {"id_column": False},
+            (9, 2),
+        ),
         ("1,234\t5,678\n2,345\t1,111\n", "could be a fraction", {"decimal": ","}, (2, 2)),
     ],
 )
