@@ -101,6 +101,7 @@ class Decomposition:
             return_residuals: also return `new` minus its model.
 
         Example:
+            >>> import numpy as np
             >>> from dlmf.coupled import coupled_cp
             >>> a, b, c = np.random.default_rng(0).normal(size=(3, 10, 2))
             >>> tensor = np.einsum("ir,jr,kr->ijk", a, b, c)

@@ -79,14 +79,15 @@ def contract_others(partial: Tensor, factors: Sequence[Tensor], mode: int) -> Te
 
     (starts, rank, n_1 n_2 ...) -> (starts, rank, n_mode).
     """
-    starts, rank = partial.shape[:2]
+    if len(factors) == 1:
+        return partial
+    starts, rank, _ = partial.shape
+    count = starts * rank
     for factor in factors[:mode]:
-        vectors = factor.reshape(starts * rank, 1, -1)
-        partial = torch.bmm(vectors, partial.reshape(starts * rank, factor.shape[-1], -1))
+        partial = torch.bmm(factor.reshape(count, 1, -1), partial.reshape(count, factor.shape[2], -1))
     for factor in reversed(factors[mode + 1 :]):
-        vectors = factor.reshape(starts * rank, 1, -1)
-        partial = torch.bmm(vectors, partial.reshape(starts * rank, -1, factor.shape[-1]).mT)
-    return partial.reshape(starts, rank, -1)
+        partial = torch.bmm(factor.reshape(count, 1, -1), partial.reshape(count, -1, factor.shape[2]).mT)
+    return partial.view(starts, rank, -1)
 
 
 class DimensionTree:
@@ -102,22 +103,24 @@ class DimensionTree:
     def __init__(self, tensor: Tensor) -> None:
         self.shape = tensor.shape[1:]
         self.split = balanced_split(self.shape)
-        self.matrix = tensor.reshape(len(tensor), math.prod(tensor.shape[1 : 1 + self.split]), -1)
+        matrix = tensor.reshape(len(tensor), math.prod(self.shape[: self.split]), -1)
+        # Starts that share a tensor become the rows of one large matrix product.
+        self.matrix = matrix.squeeze(0)
+        self.transposed = self.matrix.mT
         self.contracted: Sequence[Tensor] = ()
         self.partial = tensor.new_empty(0)
 
     def mttkrp(self, factors: Sequence[Tensor], mode: int) -> Tensor:
         left, right = factors[: self.split], factors[self.split :]
         if mode < self.split:
-            return contract_others(self._contract(right, self.matrix.mT), left, mode)
+            return contract_others(self._contract(right, self.transposed), left, mode)
         return contract_others(self._contract(left, self.matrix), right, mode - self.split)
 
     def _contract(self, side: Sequence[Tensor], matrix: Tensor) -> Tensor:
         if list(map(id, side)) != list(map(id, self.contracted)):
-            product = khatri_rao([factor.to(matrix.dtype) for factor in side])
-            # Starts that share a tensor become the rows of one large matrix product.
-            stacked = product.reshape(len(matrix), -1, product.shape[-1])
-            result = stacked[0] @ matrix[0] if len(matrix) == 1 else torch.bmm(stacked, matrix)
-            self.partial = result.view(*product.shape[:2], -1).double()
+            if matrix.dtype == torch.float64:
+                self.partial = khatri_rao(side) @ matrix
+            else:
+                self.partial = (khatri_rao([factor.to(matrix.dtype) for factor in side]) @ matrix).double()
             self.contracted = side
         return self.partial

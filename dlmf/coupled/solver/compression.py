@@ -22,6 +22,9 @@ def leading_basis(matrix: Tensor, size: int, generator: torch.Generator, rough: 
     A `rough` basis only spans about the same space, which is enough for a start and much cheaper.
     """
     rows = matrix.shape[1]
+    if 2 * size <= matrix.shape[2] < min(rows / 2, LONGEST_EXACT_MODE):
+        right = leading_basis(matrix.mT, size, generator, rough).to(matrix)
+        return torch.linalg.qr((matrix @ right.mT).double()).Q.mT
     if rows > max(LONGEST_EXACT_MODE, 2 * size):
         sketch = torch.randn(size + 10, rows, generator=generator).to(matrix)
         for _ in range(3):
@@ -64,14 +67,15 @@ def compress(
 ) -> tuple[Tensor, dict[int, Tensor]]:
     """The sequentially truncated HOSVD of (problems, n_1, n_2, ...): the core, and bases (problems, size, n).
 
-    A mode whose size is None is left as it is. With a `rank`, only so many directions need to be kept well.
+    A mode whose size is None is left as it is. With a `rank`, the first basis, which costs the most, may be a
+    rough one that keeps so many directions.
     """
     bases = {}
     for mode, size in enumerate(sizes):
         # Each pass handles the first mode and moves it to the end, so the full tensor is never permuted.
         others, matrix = values.shape[2:], values.flatten(2)
         if size is not None and size < matrix.shape[1]:
-            basis = _sketched_basis(matrix, size, rank, generator) if rank else None
+            basis = _sketched_basis(matrix, size, rank, generator) if rank and mode == 0 else None
             bases[mode] = leading_basis(matrix, size, generator, rough) if basis is None else basis
             matrix = bases[mode].to(matrix.dtype) @ matrix
         values = matrix.mT.reshape(len(matrix), *others, -1)

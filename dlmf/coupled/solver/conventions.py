@@ -78,8 +78,9 @@ def canonical(model: Objective, factors: Factors) -> Factors:
     """The same models, with conventional axes and the largest components of each family first."""
     if model.pin_scale and model.links:
         return factors
-    factors, found = {key: factor.clone() for key, factor in factors.items()}, families(model)
+    factors, found = dict(factors), families(model)
     if free := _free_matrices(model):
+        factors |= {key: factor.clone() for key, factor in factors.items() if key[0] in free}
         pairs = {k: (factors[k, mode], factors[k, 1 - mode]) for k, mode in free.items()}
         _equalise_scales(model, pairs)
         turning = [family for family in found if family.positions.keys() <= free.keys()]
@@ -95,8 +96,10 @@ def canonical(model: Objective, factors: Factors) -> Factors:
             ]
             order = reduce(torch.add, sizes).argsort(dim=1, descending=True, stable=True)
             for k, own in positions.items():
-                for factor in factors_of(factors, k):
-                    factor[:, own] = factor[:, own].take_along_dim(order, dim=1)
+                whole = torch.arange(model.datasets[k].rank, device=order.device).repeat(len(order), 1)
+                whole[:, own] = whole[0, own][order[..., 0]]
+                for mode in model.datasets[k].modes:
+                    factors[k, mode] = factors[k, mode].take_along_dim(whole.unsqueeze(-1), dim=1)
     return factors
 
 

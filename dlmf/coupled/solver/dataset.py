@@ -86,6 +86,10 @@ class Dataset:
     def precision(self) -> float:
         return torch.finfo(self.values.dtype).eps
 
+    @cached_property
+    def rounding(self) -> Tensor:
+        return self.precision * self.energy
+
     @property
     def spare_entries(self) -> Tensor:
         """Observed entries minus free parameters, (problems,): the residual's degrees of freedom."""

@@ -79,6 +79,7 @@ def _descend_together(
     def per_start(values: np.ndarray) -> Tensor:
         return torch.from_numpy(values[:, None, None]).to(device)
 
+    head_start = model.head_start(factors)
     previous, objective, last_gain = factors, trace[0], trace[0]
     streak, failures, running = np.zeros(len(starts)), np.zeros(len(starts)), ~converged
     for iteration in range(1, search.max_iterations + 1):
@@ -89,7 +90,7 @@ def _descend_together(
         swept, *figures = model.sweep(ahead, per_start(0.25 ** (failures * np.isfinite(objective))))
         reached, misfit, rounding, new_errors = (its.cpu().numpy() for its in figures)
 
-        gain = objective - reached
+        gain = (objective if iteration > 1 or head_start is None else head_start.cpu().numpy()) - reached
         kept = running & (reached <= objective)
         flat = np.abs(gain) <= search.tolerance * misfit + rounding
         previous, factors = factors, swept
@@ -119,7 +120,7 @@ def _descend_together(
             break
         if running.sum() <= 0.75 * len(starts):
             for key, factor in factors.items():
-                ended[key][starts] = factor
+                ended[key][torch.from_numpy(starts)] = factor
             keep = torch.from_numpy(np.flatnonzero(running)).to(device)
             model, factors, previous = (
                 model.take(keep),
@@ -131,6 +132,6 @@ def _descend_together(
                 for state in (starts, problems, objective, last_gain, streak, failures, running)
             )
     for key, factor in factors.items():
-        ended[key][starts] = factor
+        ended[key][torch.from_numpy(starts)] = factor
     results = (np.stack(trace[1:], axis=1), converged, errors)
     return Descent(ended, *(torch.from_numpy(its).to(device) for its in results))

@@ -21,8 +21,9 @@ log = logging.getLogger(__name__)
 # Enough for fits that only give noise levels and starts.
 ROUGH_TOLERANCE = 1e-5
 REWEIGHTINGS = 2
-# A coupling that raises a dataset's squared error by less than this share is never called contradicted.
-NEGLIGIBLE_COST = 0.1
+# No coupling of real data is quite true. A cost is let pass if it is below both of these shares, of the
+# dataset's squared error and of what its model explains.
+NEGLIGIBLE_SHARES = 0.5, 0.01
 # A model has run away where it fills in values this many times larger than any that was observed.
 RUNAWAY = 1.5
 # Missing entries are then shrunk with this weight, times the share of the data that the model leaves over.
@@ -52,14 +53,25 @@ class Solution:
 
 
 @torch.inference_mode()
-def fit(model: Objective, variances: Sequence[Variance], search: SearchOptions) -> Solution:
+def fit(
+    model: Objective, variances: Sequence[Variance], search: SearchOptions, quick: bool = True
+) -> Solution:
     """Minimise the model's objective. A variance of None is estimated."""
-    solos = {k: _fit_solo(model, k, search) for k in model.datasets}
+    # Blocks of one matrix need no starts of their own, and their SVDs give their noise levels. They are
+    # fitted under their constraints only to tell whether a loss is due to those or to the coupling.
+    quick = quick and stacking_mode(model) is not None
+    quick = quick and all(len(its.shape) == 2 and its.constraints for its in model.datasets.values())
+    own = (
+        replace(model, datasets={k: replace(its, constraints={}) for k, its in model.datasets.items()})
+        if quick
+        else model
+    )
+    solos = {k: _fit_solo(own, k, search) for k in model.datasets}
     bests = {k: solo.best for k, solo in solos.items()}
-    alone = torch.cat([model.alone(k).squared_errors(best) for k, best in bests.items()], dim=1)
+    alone = torch.cat([own.alone(k).squared_errors(best) for k, best in bests.items()], dim=1)
     noise = torch.stack(
         [
-            _estimate_variance(model, k, bests[k]) if variance is None else variance * dataset.weight
+            _estimate_variance(own, k, bests[k]) if variance is None else variance * dataset.weight
             for (k, dataset), variance in zip(model.datasets.items(), variances, strict=True)
         ],
         dim=1,
@@ -80,6 +92,8 @@ def fit(model: Objective, variances: Sequence[Variance], search: SearchOptions) 
         return Solution(model, best, agreement, used, errors, alone.minimum(errors), contradicted)
 
     solution = judged(*fit_together(model.weighted(noise), solos, search), noise)
+    if quick and solution.contradicted.any():
+        return fit(model, variances, search, quick=False)
     estimated = torch.tensor([its is None for its in variances], device=noise.device)
     doubted = solution.contradicted.any(1, keepdim=True) & estimated
     if doubted.any() and not any(dataset.power for dataset in model.datasets.values()):
@@ -88,11 +102,8 @@ def fit(model: Objective, variances: Sequence[Variance], search: SearchOptions) 
 
 
 def _fit_solo(model: Objective, index: int, search: SearchOptions) -> SoloFits:
-    dataset = model.datasets[index]
     if model.links:
         search = replace(search, tolerance=max(search.tolerance, ROUGH_TOLERANCE))
-        if len(dataset.shape) == 2 and dataset.mask is None and stacking_mode(model) is not None:
-            search = replace(search, starts=1)  # the blocks' own fits are not used as starts
     return fit_alone(model.alone(index), search, insist=not model.links)
 
 
@@ -126,7 +137,9 @@ def _costs_more_than_noise(model: Objective, errors: Tensor, alone: Tensor, nois
     # A Tweedie dispersion is not in units of the squared error.
     in_units = noise.new_tensor([not dataset.power for dataset in model.datasets.values()])
     variance = (noise * in_units).maximum(alone / _each(model, "spare_entries").clamp(min=1))
-    return errors - alone > (variance * (2 * tied + 6 * (2 * tied).sqrt())).maximum(NEGLIGIBLE_COST * alone)
+    of_error, of_explained = NEGLIGIBLE_SHARES
+    negligible = (of_error * alone).minimum(of_explained * (_each(model, "energy") - alone))
+    return errors - alone > (variance * (2 * tied + 6 * (2 * tied).sqrt())).maximum(negligible)
 
 
 def _reweight(

@@ -87,8 +87,7 @@ class LeastSquares(Objective):
         errors, misfits, roundings = [], [], []
         for index, dataset in self.datasets.items():
             key, last_equations = latest[index]
-            error = dataset.energy - last_equations.explained(factors[key])
-            lost = dataset.precision * dataset.energy
+            error, lost = dataset.energy - last_equations.explained(factors[key]), dataset.rounding
             if (lost > LEAST_RESOLUTION * error).any():
                 own = factors_of(factors, index)
                 error = dataset.squared_error(own, dataset.entry_weights)
@@ -102,6 +101,15 @@ class LeastSquares(Objective):
         misfit = reduce(add, misfits)
         objective = sum((coupling_term(link, factors, self.pin_scale) for link in loose), misfit)
         return SweepResult(factors, objective, misfit, 4 * reduce(add, roundings), torch.stack(errors, dim=1))
+
+    def head_start(self, factors: Factors) -> Tensor | None:
+        (index, dataset), *others = self.datasets.items()
+        if others or dataset.constraints:
+            return None
+        # The builder keeps its pass over the data for the sweep.
+        equations = self.builders[index](factors_of(factors, index), 0)
+        first = self._update_alone((index, 0), equations, factors[index, 0])
+        return dataset.weight * (dataset.energy - equations.explained(first))
 
     def _update_alone(self, key: Key, equations: NormalEquations, factor: Tensor) -> Tensor:
         dataset, mode = self.datasets[key[0]], key[1]

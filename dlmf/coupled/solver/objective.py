@@ -73,6 +73,13 @@ class Objective(ABC):
     def feasible(self, factors: Factors) -> Factors:
         """Nearby factors that meet the pins and the signs asked for."""
 
+    def head_start(self, factors: Factors) -> Tensor | None:
+        """The objective after the first update of a sweep, where that is cheap to know.
+
+        What the other updates gain bounds what is left to gain, so one sweep can be enough.
+        """
+        return None
+
     def with_pins(self, factors: Factors) -> Factors:
         """Uncoupled fits, rescaled to meet any pins that their sweeps ignore."""
         return factors
@@ -102,6 +109,8 @@ class Objective(ABC):
         )
 
     def take(self, starts: Tensor) -> Self:
+        if len(starts) == 1 and all(len(dataset.energy) == 1 for dataset in self.datasets.values()):
+            return self
         return replace(
             self, datasets={index: dataset.take(starts) for index, dataset in self.datasets.items()}
         )

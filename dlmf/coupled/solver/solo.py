@@ -2,6 +2,7 @@
 
 import math
 from dataclasses import dataclass, replace
+from functools import cached_property
 from typing import NamedTuple
 
 import torch
@@ -61,9 +62,13 @@ class SoloFits:
     ranking: Tensor
     screening: Agreement | None = None
 
-    @property
+    @cached_property
     def best(self) -> Descent:
-        return self.descent.take(self.ranking[:, 0])
+        return (
+            self.descent
+            if len(self.ranking) == len(self.descent.trace)
+            else self.descent.take(self.ranking[:, 0])
+        )
 
     def same_as(self, rivals: Tensor) -> Tensor:
         """Whether each start of `ranking` has the components of the start at its place in `rivals`."""
@@ -73,7 +78,7 @@ class SoloFits:
             same |= same_components(*pair).view_as(same)
         return same
 
-    @property
+    @cached_property
     def agreement(self) -> Agreement:
         return self.screening or Agreement.among(self.same_as(self.ranking[:, :1].expand_as(self.ranking)))
 
@@ -130,7 +135,8 @@ def _descend_from(
 def _screen(dataset: Dataset, search: SearchOptions, insist: bool) -> tuple[list[Tensor], Agreement]:
     """The best of the starts on a compressed copy, as full factors, and the agreement between them."""
     dataset = replace(dataset, power=0.0, constraints={}, pinned=frozenset())
-    sizes = [max(2 * dataset.rank, dataset.rank + 5)] * len(dataset.shape)
+    # Spare directions let the starts tell near optima apart, which a single start has no use for.
+    sizes = [dataset.rank + (2 if search.starts == 1 else max(dataset.rank, 5))] * len(dataset.shape)
     core, bases = compress(_filled(dataset, search), sizes, search.generator, rank=dataset.rank)
     # The core keeps little of the noise, so the same absolute gain is a larger share of its objective.
     shrinkage = min(1000, math.prod(dataset.shape) / core[0].numel())

@@ -16,12 +16,14 @@ DEGENERATE_CONGRUENCE = -0.85
 DEGENERATE_SIZE = 10
 
 
+@torch.inference_mode()
 def is_degenerate(dataset: Dataset, factors: list[Tensor]) -> Tensor:
     data_size = (dataset.energy / dataset.count * math.prod(dataset.shape)).sqrt()
     cancels = congruence(factors, factors).amin((1, 2)) < DEGENERATE_CONGRUENCE
     return cancels | (component_sizes(factors).amax((1, 2)) > DEGENERATE_SIZE * data_size)
 
 
+@torch.inference_mode()
 def standard_form(model: Objective, factors: Factors) -> tuple[dict[int, Tensor], Factors]:
     """Weights (problems, rank, 1), and unit components that point mostly upwards and agree across links."""
     if model.pin_scale:

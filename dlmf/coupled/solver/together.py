@@ -83,7 +83,7 @@ def _fit_from_solos(
 
 def stacking_mode(model: Objective) -> int | None:
     """The mode along which the datasets are blocks of one, if they share all their other factors."""
-    if not isinstance(model, LeastSquares) or model.pin_scale:
+    if not isinstance(model, LeastSquares) or model.pin_scale or not model.links:
         return None
     first = next(iter(model.datasets.values()))
     shared = {keys[0][1] for keys in model.shared if keys == [(k, keys[0][1]) for k in model.datasets]}
