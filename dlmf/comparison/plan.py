@@ -1,7 +1,9 @@
 """What `dlmf compare` runs: every model, on every fold of every subset of the modalities."""
 
+import logging
 import re
 from collections.abc import Callable, Iterator, Mapping, Sequence
+from contextlib import contextmanager, nullcontext
 from dataclasses import dataclass
 from functools import lru_cache, partial
 from itertools import product
@@ -57,6 +59,17 @@ class Entrant:
 
 def _safe(name: str) -> str:
     return re.sub(r"[^\w+-]", "_", name)
+
+
+@contextmanager
+def _only_warnings() -> Iterator[None]:
+    logger = logging.getLogger("dlmf.data")
+    level = logger.level
+    logger.setLevel(logging.WARNING)
+    try:
+        yield
+    finally:
+        logger.setLevel(level)
 
 
 def _read(config: Mapping[str, Any], given: Given) -> tuple[CompareSettings, Entrant]:
@@ -127,7 +140,9 @@ class Lineup:
 
         @lru_cache(maxsize=1)
         def load(subset: Subset, fold: int | None) -> MultimodalDataset:
-            return build_training_dataset(self._on(self.entrants[0], subset, fold).plain(), self.data)
+            # The first reading has logged what the data holds.
+            with _only_warnings() if load.cache_info().misses > 1 else nullcontext():
+                return build_training_dataset(self._on(self.entrants[0], subset, fold).plain(), self.data)
 
         count = self.settings.folds
         folds: Sequence[int | None] = range(count) if count else [None]

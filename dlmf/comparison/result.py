@@ -9,11 +9,12 @@ import pandas as pd
 from dlmf.comparison.plan import Lineup
 from dlmf.comparison.running import Omissions, run_missing
 from dlmf.files import write_json
-from dlmf.report.document import Section, Table
+from dlmf.report.document import Plot, Section, Table
 from dlmf.report.outline import find, outline
 from dlmf.report.results import COMPARISON_FILE
 from dlmf.report.writing import write_sections
 from dlmf.runs.folders import writing_to
+from dlmf.runs.results import read_record
 
 COMPARISON_VERSION = 1
 
@@ -39,17 +40,30 @@ class ComparisonResult:
         return {name: pd.DataFrame(records) for name, records in found.items()}
 
 
+def _replace_report(title: str, sections: Sequence[Section], folder: Path) -> None:
+    """A table that only the last report had could be pasted as if it were this one's, so it goes."""
+    record = folder / COMPARISON_FILE
+    before = set(read_record(record).get("names", ()))
+    names = {block.name for part in sections for block in part.blocks if isinstance(block, Table | Plot)}
+    write_sections(title, sections, folder)
+    for path in (*folder.glob("tables/*.*"), *folder.glob("figures/*.*")):
+        if path.stem in before - names:
+            path.unlink()
+    write_json(record, {"version": COMPARISON_VERSION, "names": sorted(names)})
+
+
 def run_comparison(lineup: Lineup, folder: Path) -> ComparisonResult:
     """Run what the folder lacks, and report on this lineup's cells, whatever else the folder holds."""
     settings, first = lineup.settings, lineup.entrants[0]
     experiments = list(lineup.experiments(folder))
     with writing_to(folder):
+        if not (folder / COMPARISON_FILE).exists():
+            write_json(folder / COMPARISON_FILE, {"version": COMPARISON_VERSION, "names": []})
         omissions = run_missing(experiments, first.search.concurrency, settings.dry_run)
         if settings.dry_run:
             return ComparisonResult(folder, [], omissions)
-        write_json(folder / COMPARISON_FILE, {"version": COMPARISON_VERSION})
         if not (finished := [one.cell.folder for one in experiments if one.cell.finished]):
             omissions.require_no_failure()
         sections = outline(find(finished), settings.reference or first.name, omissions.sentences)
-        write_sections(str(settings.title), sections, folder)
+        _replace_report(str(settings.title), sections, folder)
     return ComparisonResult(folder, sections, omissions)

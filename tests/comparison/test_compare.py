@@ -51,6 +51,13 @@ def test_folds_test_each_sample_once_and_ablation_finds_the_modality_that_matter
     assert errors["audio + video"] == pytest.approx((tested["label"] - tested["prediction"]).abs().mean())
     assert list(errors.index) == ["audio + video", "audio", "video"]
     assert errors["audio"] < errors["video"] / 2
+    (result.folder / "tables/mine.tex").touch()
+    dlmf.compare(data, models=["svm"], folds=3, **QUICK)
+    assert {path.stem for path in result.folder.glob("tables/*")} == {
+        "custom_scores",
+        "custom_differences",
+        "mine",
+    }
 
 
 def test_a_rerun_keeps_finished_cells_and_reports_only_what_was_asked(data, cli, tmp_path):
