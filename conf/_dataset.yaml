@@ -31,3 +31,21 @@ sequences:  # Part of a sequence's name, where the automatic choice is not yours
   text: null
   audio: null
   video: null
+
+# For recordings only: see docs/recordings.md. A model is a Hugging Face name, name@revision, or a folder.
+media:
+  audio_model: openai/whisper-small  # Whisper, wav2vec 2.0, HuBERT, WavLM, or log_mel.
+  audio_layer: 7
+  audio_rate: 10  # Steps a second.
+  video_model: facebook/dinov2-small
+  frame_rate: 3  # Frames a second.
+  crop: face  # none takes whole frames.
+  text_model: FacebookAI/roberta-base
+  text_layer: 8
+  text_tokens: 256  # Longer transcripts are cut.
+  transcribe: missing  # The clips that have no transcript. Or all, or never.
+  transcriber: openai/whisper-small
+  language: en  # null detects it in each clip.
+  by_word: false  # true gives each modality a step per word.
+  aligner: facebook/wav2vec2-base-960h  # Finds when each word is said.
+  max_seconds: 300  # Longer clips are refused.

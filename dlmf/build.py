@@ -31,8 +31,10 @@ def _call_with_settings(function: Callable[..., Any], owner: str, /, **settings:
 def build_dataset(config: Mapping[Any, Any], data: Any = None, **options: Any) -> "MultimodalDataset":
     """Load what a `dataset` section describes. `data` in memory takes the place of its path."""
     from dlmf.data.loading import load_dataset
+    from dlmf.media.reading import RecordingReader
 
-    settings = to_plain(config) | options
+    section = to_plain(config)
+    settings = section | {"reader": RecordingReader(modalities=section.get("modalities"))} | options
     return _call_with_settings(
         load_dataset, "the dataset", **settings | ({} if data is None else {"path": data})
     )
@@ -40,9 +42,13 @@ def build_dataset(config: Mapping[Any, Any], data: Any = None, **options: Any) -
 
 def build_training_dataset(config: Mapping[Any, Any], data: Any = None) -> "MultimodalDataset":
     """The data that a run's or a sweep's settings describe: the `dataset`, through any `text_encoder`."""
-    text = to_plain(config["text_encoder"])
-    if text.pop("name", None) == "none":
-        return build_dataset(config["dataset"], data)
+    from dlmf.media.reading import RecordingReader
+
+    section, text = to_plain(config["dataset"]), to_plain(config["text_encoder"])
+    has_encoder = text.pop("name", None) != "none"
+    reader = RecordingReader(config["trainer"]["device"], section["modalities"], makes_text=not has_encoder)
+    if not has_encoder:
+        return build_dataset(section, data, reader=reader)
 
     from dlmf.pretrained.settings import TextSettings
     from dlmf.pretrained.text import PretrainedEncoder
@@ -52,8 +58,7 @@ def build_training_dataset(config: Mapping[Any, Any], data: Any = None) -> "Mult
     settings = TextSettings.read(text, "text_encoder")
     if settings.tuned_layers:
         limit_kernel_caches()
-    section = to_plain(config["dataset"])
-    dataset = load_for_encoder(partial(build_dataset, section, data), section["modalities"])
+    dataset = load_for_encoder(partial(build_dataset, section, data, reader=reader), section["modalities"])
     cache = Path(str(section["root"])).expanduser() / "prepared"
     device = choose_device(config["trainer"]["device"])
     return encode_dataset(dataset, PretrainedEncoder(settings), cache, device)

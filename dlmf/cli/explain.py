@@ -20,6 +20,6 @@ class ExplainSettings(PredictSettings):
 def run(config: DictConfig) -> None:
     settings = ExplainSettings.read(to_plain(config))
     model = settings.open_model()
-    explanations = model.explain_splits(settings.open_data(model).splits, settings.samples)
+    explanations = model.explain_splits(settings.open_data(model), settings.samples)
     write_explanations(run_folder(), explanations, settings.plots, settings.target)
     results.print(f"Plots and tables for {len(explanations):,} samples: {run_folder()}", soft_wrap=True)

@@ -10,6 +10,7 @@ COMMANDS = {
     "sweep": "Search settings, many trials at once, and test the best",
     "compare": "Train several models alike, and make a paper's table",
     "inspect": "Show a dataset's sizes, padding, missing values and labels",
+    "extract": "Make features from recordings, and save them",
     "predict": "Apply a trained model to new data",
     "explain": "Show which steps and modalities predictions rest on",
     "export": "Save a trained model as ONNX",

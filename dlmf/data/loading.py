@@ -1,7 +1,7 @@
 """The one way in: from a dataset's name and a path, or data in memory, to a `MultimodalDataset`."""
 
 import logging
-from collections.abc import Mapping, Sequence
+from collections.abc import Callable, Mapping, Sequence
 from dataclasses import replace
 from functools import partial
 from os import PathLike
@@ -43,6 +43,7 @@ def load_dataset(
     make_splits: bool | None = True,
     needs_features: bool = True,
     trained: Mapping[str, Any] | None = None,
+    reader: Callable[[DatasetSettings, ReadOptions], MultimodalDataset | None] | None = None,
     sources: Mapping[str, Source] = SOURCES,
     **others: Any,
 ) -> MultimodalDataset:
@@ -61,6 +62,7 @@ def load_dataset(
             data without splits is all "test". With None, such data is left under the name `UNSPLIT`.
         needs_features: false if transcripts alone will do.
         trained: for a trained model, the `reading` of its training data, and its other `ReadOptions`.
+        reader: is asked first, and gives None for data that is not its own. `dlmf.media` has one.
         sources: the pinned files and their hashes.
         others: the rest of the `dataset` section, such as `label_key` or `fold`.
     """
@@ -68,7 +70,8 @@ def load_dataset(
     settings = DatasetSettings.read(section, "dataset")
     divides = bool(make_splits) or settings.fold is not None
     options = replace(settings.options(trained or {}), for_training=divides, needs_features=needs_features)
-    dataset = BENCHMARKS[name].conform(_read(settings, options, sources), options.task)
+    dataset = (reader and reader(settings, options)) or _read(settings, options, sources)
+    dataset = BENCHMARKS[name].conform(dataset, options.task)
     limit = settings.max_steps if settings.max_steps != "auto" else (trained or {}).get("max_steps")
     if limit:
         dataset = _with_last_steps(dataset, limit)

@@ -52,6 +52,7 @@ class DatasetSettings(Settings):
     align: bool = True
     max_steps: Count | Literal["auto"] | None = "auto"
     sequences: Mapping[str, Name | None] | None = None
+    media: Mapping[str, Any] | None = None
 
     @field_validator("split_seed", "fold", "folds", "align", "max_steps", mode="before")
     @classmethod

@@ -5,7 +5,7 @@ import logging
 from collections.abc import Iterator
 from contextlib import suppress
 from pathlib import Path
-from typing import NamedTuple
+from typing import TYPE_CHECKING, NamedTuple
 
 import numpy as np
 import torch
@@ -21,6 +21,9 @@ from dlmf.errors import DlmfError
 from dlmf.files import csv_text
 from dlmf.runs.predictor import Predictor
 
+if TYPE_CHECKING:
+    from dlmf.media.samples import RecordedSamples
+
 log = logging.getLogger(__name__)
 
 _TEST = SPLITS.index("test")
@@ -31,10 +34,14 @@ Homes = NDArray[np.intp]
 
 
 class Samples(NamedTuple):
-    """Data to predict. `order` sorts the rows of `splits`, one split after another, as the data had them."""
+    """Data to predict. `order` sorts the rows of `splits`, one split after another, as the data had them.
+
+    `recorded` holds the clips, if the data is recordings.
+    """
 
     splits: dict[str, Split]
     order: NDArray[np.intp] | slice
+    recorded: "RecordedSamples | None" = None
 
 
 def sort_into_splits(

@@ -1,6 +1,7 @@
 """`dlmf.load`: a checkpoint as an object that predicts, explains and exports."""
 
 from collections.abc import Collection, Mapping, Sequence
+from dataclasses import replace
 from functools import cached_property, partial
 from os import PathLike
 from pathlib import Path
@@ -18,9 +19,10 @@ from dlmf.inference.explanation import Explanation
 from dlmf.inference.occlusion import choose_rows, explain_sample, words_of
 from dlmf.inference.own_splits import Samples, sort_into_splits
 from dlmf.inference.reading import read_dataset, with_absent_modalities
+from dlmf.media.reading import RecordingReader
 from dlmf.pretrained.settings import TEXT
 from dlmf.pretrained.text import PretrainedEncoder
-from dlmf.pretrained.text_features import token_features, transcripts_of, with_text
+from dlmf.pretrained.text_features import token_features, with_text
 from dlmf.runs.predictions import prediction_columns
 from dlmf.runs.predictor import Predictor
 from dlmf.runtime import choose_device, reproducible_torch
@@ -77,7 +79,7 @@ class TrainedModel:
 
     def explain(self, data: Any, samples: int | Sequence[str] = 4, **options: Any) -> list[Explanation]:
         """Explain the samples with these ids, or this many from the start of the test split."""
-        return self.explain_splits(self.read(data, **options).splits, samples)
+        return self.explain_splits(self.read(data, **options), samples)
 
     def export(self, path: str | PathLike[str], masks: bool = False) -> Path:
         """Save an ONNX graph from raw features to predictions, which with `masks` also takes those."""
@@ -111,12 +113,17 @@ class TrainedModel:
             raise DlmfError(no_such_setting(min(unknown), [*known, "dataset", "split"]))
         if isinstance(data, str) and data in DATASETS:
             dataset, data = data, None
-        load = partial(load_dataset, dataset, data, make_splits=make_splits or None, **options)
+        trained = self.predictor
+        reader = RecordingReader(
+            str(trained.device), modalities, trained.reading or {}, not trained.text_encoder
+        )
+        load = partial(load_dataset, dataset, data, make_splits=make_splits or None, reader=reader, **options)
         given = read_dataset(self.predictor, load, modalities)
-        splits, order = sort_into_splits(given, self.predictor, self.folder, split)
+        splits, order, _ = sort_into_splits(given, self.predictor, self.folder, split)
         return Samples(
             {name: with_absent_modalities(part, self.predictor, modalities) for name, part in splits.items()},
             order,
+            reader.samples,
         )
 
     def member_outputs(self, split: Split) -> np.ndarray:
@@ -131,18 +138,20 @@ class TrainedModel:
             outputs = [self.predictor.member_outputs(self._encoded(split.take(rows))) for rows in batches]
         return in_row_order(batches, np.concatenate(outputs))
 
-    def explain_splits(self, splits: Mapping[str, Split], samples: int | Sequence[str]) -> list[Explanation]:
-        explanations = []
+    def explain_splits(self, given: Samples, samples: int | Sequence[str]) -> list[Explanation]:
+        explanations, splits = [], given.splits
         with reproducible_torch(self.threads):
             for name, row in choose_rows(splits, samples):
                 split, rows = splits[name], np.array([row])
                 if self.predictor.layout.by_group and split.groups is not None:
                     rows = np.flatnonzero(split.groups == split.groups[row])
                 words = words_of(split, row)
-                if TEXT not in split.features and self.encoder:
-                    words = self.encoder.words(transcripts_of(split)[row])
+                if encoder := self.encoder or (given.recorded and given.recorded.token_encoder):
+                    words = None if split.transcripts is None else encoder.words(split.transcripts[row])
                 context, place = self._encoded(split.take(rows)), rows.tolist().index(row)
-                explanations.append(explain_sample(self.predictor, name, context, place, words))
+                explanation = explain_sample(self.predictor, name, context, place, words)
+                timeline = given.recorded.timeline(explanation.id, self.encoder) if given.recorded else None
+                explanations.append(replace(explanation, timeline=timeline))
         return explanations
 
     def _encoded(self, split: Split) -> Split:

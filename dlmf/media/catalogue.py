@@ -2,8 +2,10 @@
 
 import hashlib
 from collections.abc import Iterator, Sequence
+from dataclasses import dataclass
+from functools import partial
 from pathlib import Path
-from typing import Any
+from typing import Any, Self
 
 import numpy as np
 
@@ -17,47 +19,35 @@ ERRORS_SHOWN = 5
 SECONDS_PER_BATCH = 120
 
 
+@dataclass(frozen=True)
 class Catalogue:
-    """Refuses clips that cannot be opened or are too long, before any time is spent on the others.
-
-    A file is read again only if its size or one of its times has changed.
+    """Clips that can be opened and are not too long.
 
     Attributes:
-        contents: what stands for each clip in a cache: its file's SHA-256, its start and its end.
+        hashes: the SHA-256 of each clip's file.
         seconds: each clip's length, or 0 where its file does not say.
     """
 
-    def __init__(self, clips: Sequence[Clip], cache: Path | None) -> None:
-        self.clips = clips
-        paths = [clip.path for clip in clips]
-        entries = FeatureCache(cache, "hashes", None).entries(list(map(_stamp, paths)), self._read)
-        self.headers = [Header(*entry["header"].tolist()) for entry in entries]
-        self.seconds = [
-            clip.seconds(header.seconds) for clip, header in zip(clips, self.headers, strict=True)
-        ]
-        self.contents = [
-            [str(entry["hash"][0]), clip.start, clip.end] for clip, entry in zip(clips, entries, strict=True)
-        ]
+    clips: Sequence[Clip]
+    headers: list[Header]
+    hashes: list[str]
+    seconds: list[float]
 
-    def _read(self, places: list[int]) -> Iterator[dict[int, Entry]]:
-        headers, errors = {}, []
-        for place in places:
-            try:
-                headers[place] = read_header(self.clips[place].path)
-                self.clips[place].seconds(headers[place].seconds)
-            except DlmfError as error:
-                errors.append(str(error))
-        if errors:
-            more = [f"and {len(errors) - ERRORS_SHOWN} more"] * (len(errors) > ERRORS_SHOWN)
-            raise DlmfError("\n".join(errors[:ERRORS_SHOWN] + more))
-        for start in range(0, len(places), FILES_PER_BATCH):
-            yield {
-                place: {
-                    "header": np.array(headers[place], float),
-                    "hash": np.array([_hash(self.clips[place].path)]),
-                }
-                for place in places[start : start + FILES_PER_BATCH]
-            }
+    @classmethod
+    def of(cls, clips: Sequence[Clip], cache: Path | None) -> Self:
+        """A file is read again only if its size or one of its times has changed."""
+        stamps = [_stamp(clip.path) for clip in clips]
+        entries = FeatureCache(cache, "hashes", None).entries(stamps, partial(_read, clips))
+        headers = [Header(*entry["header"].tolist()) for entry in entries]
+        seconds = [clip.seconds(header.seconds) for clip, header in zip(clips, headers, strict=True)]
+        return cls(clips, headers, [str(entry["hash"][0]) for entry in entries], seconds)
+
+    def __getitem__(self, rows: slice) -> "Catalogue":
+        return Catalogue(self.clips[rows], self.headers[rows], self.hashes[rows], self.seconds[rows])
+
+    def content(self, place: int) -> list[Any]:
+        """What stands for a clip in a cache."""
+        return [self.hashes[place], self.clips[place].start, self.clips[place].end]
 
     def in_batches(self, places: list[int]) -> Iterator[list[int]]:
         """The places, with clips of like length together."""
@@ -70,6 +60,25 @@ class Catalogue:
                 batch, total = [], 0.0
         if batch:
             yield batch
+
+
+def _read(clips: Sequence[Clip], places: list[int]) -> Iterator[dict[int, Entry]]:
+    """All headers come first, so that bad files are named together, and before any time is spent."""
+    headers, errors = {}, []
+    for place in places:
+        try:
+            headers[place] = read_header(clips[place].path)
+            clips[place].seconds(headers[place].seconds)
+        except DlmfError as error:
+            errors.append(str(error))
+    if errors:
+        more = [f"and {len(errors) - ERRORS_SHOWN} more"] * (len(errors) > ERRORS_SHOWN)
+        raise DlmfError("\n".join(errors[:ERRORS_SHOWN] + more))
+    for start in range(0, len(places), FILES_PER_BATCH):
+        yield {
+            place: {"header": np.array(headers[place], float), "hash": np.array([_hash(clips[place].path)])}
+            for place in places[start : start + FILES_PER_BATCH]
+        }
 
 
 def _stamp(path: Path) -> list[Any]:

@@ -52,7 +52,10 @@ class Clip:
         if self.start < 0 or (self.end is not None and self.end <= self.start):
             raise DlmfError(f"{self} is empty; a start is at least 0, and comes before the end")
         if recording and (self.start >= recording or end > recording + SLACK_SECONDS):
-            raise DlmfError(f"{self} runs past the recording's {recording:.1f} s; times are in seconds")
+            raise DlmfError(
+                f"{self} runs past the recording's {recording:.1f} s. A table's start and end are seconds "
+                "within the file; rename those columns if the files are already cut"
+            )
         self.require_short(end - self.start)
         return max(0.0, end - self.start)
 

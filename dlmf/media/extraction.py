@@ -40,6 +40,9 @@ class Extractor:
     Args:
         cache: the folder that keeps finished work. None keeps nothing.
         digests: by setting, the hashes that the models' files must have.
+
+    Attributes:
+        used: by setting, the files of the models that have been needed so far.
     """
 
     def __init__(
@@ -51,20 +54,12 @@ class Extractor:
     ) -> None:
         self.settings, self.cache, self.device = settings, cache, device
         self._digests = digests or {}
-        self._used: dict[str, ModelFiles] = {}
-
-    def describe(self) -> dict[str, Any]:
-        """What makes the same features again: the settings, with the models used so far pinned."""
-        return {
-            "settings": self.settings.model_dump()
-            | {name: files.pinned for name, files in self._used.items()},
-            "digests": {name: files.digest for name, files in self._used.items()},
-        }
+        self.used: dict[str, ModelFiles] = {}
 
     def _checked(self, setting: str, model: Pretrained) -> Pretrained:
         if setting in self._digests:
             model.files.require_digest(self._digests[setting], f"dataset.media.{setting}")
-        self._used[setting] = model.files
+        self.used[setting] = model.files
         return model
 
     @cached_property
@@ -109,7 +104,7 @@ class Extractor:
             for batch in catalogue.in_batches([places[row] for row in missing]):
                 yield {rows[place]: entry for place, entry in zip(batch, make(batch), strict=True)}
 
-        keys = [[*catalogue.contents[place], item] for place, item in items.items()]
+        keys = [[*catalogue.content(place), item] for place, item in items.items()]
         return dict(zip(places, FeatureCache(self.cache, kind, identity).entries(keys, batches), strict=True))
 
     def audio(self, catalogue: Catalogue) -> dict[int, Timed]:

@@ -1,17 +1,23 @@
-"""The `dataset.media` settings."""
+"""The `dataset.media` settings, and the record of them that a checkpoint keeps."""
 
-from typing import Annotated, Literal
+import json
+from typing import Annotated, Any, Literal, Self
 
 from pydantic import Field
 
 from dlmf.config.settings import Count, Index, Settings
+from dlmf.errors import DlmfError
 
 Positive = Annotated[float | int, Field(gt=0)]
 LOG_MEL = "log_mel"
+# The record's name in a dataset's `reading`, and as an attribute of features.h5.
+MEDIA = "media"
+# A trained model's features depend on these. Its encoders may move, since their files' hashes are checked.
+FIXED = ("audio_layer", "audio_rate", "frame_rate", "crop", "text_layer", "text_tokens", "by_word")
 
 
 class MediaSettings(Settings):
-    """How recordings become features. docs/recordings.md describes each."""
+    """How recordings become features. conf/_dataset.yaml describes these, and has the same defaults."""
 
     audio_model: str = "openai/whisper-small"
     audio_layer: Index = 7
@@ -28,3 +34,39 @@ class MediaSettings(Settings):
     by_word: bool = False
     aligner: str = "facebook/wav2vec2-base-960h"
     max_seconds: Positive = 300
+
+    @property
+    def changes(self) -> dict[str, Any]:
+        return self.model_dump(exclude_defaults=True)
+
+    def with_changes(self, changes: dict[str, Any]) -> Self:
+        """A trained model's settings, with those that were given for new recordings."""
+        for name, value in changes.items():
+            own = getattr(self, name)
+            if value != own and (name in FIXED or LOG_MEL in (value, own)):
+                raise DlmfError(f"this model was trained with dataset.media.{name}={own}, not {value}")
+        return self.model_copy(update=changes)
+
+
+class ExtractionRecord(Settings):
+    """How features were made.
+
+    Attributes:
+        settings: with each model that was used pinned to its revision.
+        digests: the hash of each such model's files, by its setting.
+        modalities: those that came from the recordings.
+        model_made: how many of the transcripts the transcriber made.
+    """
+
+    version: Literal[1] = 1
+    settings: MediaSettings
+    digests: dict[str, str]
+    modalities: list[str]
+    model_made: Index
+
+    @classmethod
+    def from_json(cls, text: Any, source: object) -> Self:
+        try:
+            return cls.read(json.loads(text), MEDIA)
+        except (TypeError, ValueError) as error:
+            raise DlmfError(f"{source} is damaged, or from a later dlmf: {error}") from None

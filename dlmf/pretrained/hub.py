@@ -116,11 +116,22 @@ class ModelFiles:
     def _download(self, revision: str | None, patterns: Sequence[str]) -> Path:
         require_extra(self.extra, "huggingface_hub")
         from huggingface_hub import snapshot_download
+        from huggingface_hub.utils.tqdm import tqdm
+
+        class LateBar(tqdm):
+            """Stays hidden where the files are already there."""
+
+            def __init__(self, *arguments: Any, **options: Any) -> None:
+                super().__init__(*arguments, **options | {"delay": 1})
 
         for weights in WEIGHT_FILES:
-            wanted: dict[str, Any] = {"revision": revision, "allow_patterns": [*patterns, *weights]}
+            wanted = [*patterns, *weights]
             try:
-                folder = Path(snapshot_download(self.source, **wanted))
+                folder = Path(
+                    snapshot_download(
+                        self.source, revision=revision, allow_patterns=wanted, tqdm_class=LateBar
+                    )
+                )
             except (OSError, ValueError) as error:
                 raise DlmfError(
                     f"{self} is no folder here, and could not be downloaded: "

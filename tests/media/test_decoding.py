@@ -115,7 +115,7 @@ def test_damaged_files_and_playlists_are_named_together(record, tone, tmp_path):
     for name, content in contents.items():
         (tmp_path / name).write_bytes(content)
     with pytest.raises(DlmfError) as caught:
-        Catalogue([Clip(good), *(Clip(tmp_path / name) for name in contents)], None)
+        Catalogue.of([Clip(good), *(Clip(tmp_path / name) for name in contents)], None)
     assert [line.split()[0] for line in str(caught.value).splitlines()] == [
         str(tmp_path / n) for n in contents
     ]
@@ -134,12 +134,12 @@ def test_bad_times_and_long_clips_are_refused(record, tone, tmp_path):
     path = record(tmp_path / "a.wav", tone(3))
     for times, message in [
         ((2, 1), "is empty"),
-        ((0, 2500), "in seconds"),
+        ((0, 2500), "are seconds"),
         ((4,), "runs past"),
         ((), "over 2 s"),
     ]:
         with pytest.raises(DlmfError, match=message):
-            Catalogue([Clip(path, *times, max_seconds=2)], None)
+            Catalogue.of([Clip(path, *times, max_seconds=2)], None)
     # A file may not state its length.
     with pytest.raises(DlmfError, match="over 2 s"):
         read_sound(Clip(path, max_seconds=2))

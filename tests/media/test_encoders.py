@@ -22,6 +22,7 @@ def float32(monkeypatch):
     monkeypatch.setattr("dlmf.pretrained.base.has_fast_bfloat16", lambda device: False)
 
 
+@pytest.mark.filterwarnings("ignore:Support for mismatched key_padding_mask")
 @pytest.mark.parametrize(
     "changes",
     [

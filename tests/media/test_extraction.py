@@ -28,7 +28,7 @@ def decoded(monkeypatch):
 
 def audio_of(paths, cache, **settings):
     extractor = Extractor(MediaSettings(**{"audio_model": "log_mel"} | settings), cache, CPU)
-    return extractor.audio(Catalogue([Clip(path) for path in paths], cache))
+    return extractor.audio(Catalogue.of([Clip(path) for path in paths], cache))
 
 
 def test_log_mel_steps_come_at_the_stated_rate_and_follow_the_sound(record, tone, tmp_path):
@@ -63,7 +63,7 @@ from pathlib import Path
 import numpy as np, torch
 from dlmf.media import catalogue, decoding, extraction, settings
 catalogue.SECONDS_PER_BATCH = 2
-clips = catalogue.Catalogue([decoding.Clip(path) for path in sorted(Path().glob("*.wav"))], Path())
+clips = catalogue.Catalogue.of([decoding.Clip(path) for path in sorted(Path().glob("*.wav"))], Path())
 def die(path, **arrays):
     path.write_bytes(b"PK")
     os.kill(os.getpid(), 9)
