@@ -3,5 +3,6 @@
 from dlmf.models.base import DirectModel, Model, Output
 from dlmf.models.constant import Constant
 from dlmf.models.fusion_network import FusionNetwork
+from dlmf.models.ridge import Ridge
 
-__all__ = ["Constant", "DirectModel", "FusionNetwork", "Model", "Output"]
+__all__ = ["Constant", "DirectModel", "FusionNetwork", "Model", "Output", "Ridge"]
