@@ -27,6 +27,14 @@ def run(config: DictConfig) -> None:
     results.print(f"Best of {sweep.record['trials']} trials: number {best['number']}, {best['value']:.4f}")
     for name, value in best["parameters"].items():
         results.print(f"  {name}={value}")
+    if (choice := sweep.record.get("choice")) and choice["luck"] is not None:
+        leader = choice["finalists"][0]
+        results.print(
+            f"It was chosen by its mean on further seeds. Trial {leader['number']} had the best score, "
+            f"{leader['value']:.4f}, and got {leader['on_further_seeds']:.4f} on those seeds: "
+            f"{max(0, choice['luck']):.4f} of it was luck.",
+            soft_wrap=True,
+        )
     print_metrics(
         f"Mean ± sd of {len(sweep.runs)} fresh seeds",
         {

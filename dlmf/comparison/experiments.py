@@ -38,7 +38,7 @@ class Experiment:
             return cls(Cell(root, name, identity), settings, load)
         fixed = sorted([*search.fixed, *search.fixed_by_files])
         identity["search"] = search.decisive() | {"space": search.space, "fixed": fixed}
-        cell = Cell(root, name, identity, trials=search.trials, seeds=search.final_seeds)
+        cell = Cell(root, name, identity, trials=search.most_trials, seeds=search.final_seeds)
         return cls(cell, settings, load, search)
 
     @property

@@ -9,6 +9,7 @@ from dlmf.errors import DlmfError
 from dlmf.files import write_json
 from dlmf.inference.ensemble import save_ensemble
 from dlmf.runs.results import Sweep, summarise
+from dlmf.search.choice import choose
 from dlmf.search.definition import Search
 from dlmf.search.jobs import FullRun
 from dlmf.search.outputs import plot_study, write_trials
@@ -21,14 +22,17 @@ log = logging.getLogger(__name__)
 def conclude(search: Search, trials: list[FrozenTrial], pool: Pool) -> None:
     folder, base, sweep = search.folder, search.base, Sweep(search.folder)
     record, seeds = sweep.record, list(range(base.seed, base.seed + search.settings.final_seeds))
-    if sweep.finished and (record.get("trials"), record.get("final_seeds")) == (len(trials), seeds):
+    wanted = {"trials": len(trials), "final_seeds": seeds}
+    if record["version"] > 1:
+        wanted["chosen_from"] = search.settings.model_dump(include={"finalists", "reruns"})
+    if sweep.finished and wanted.items() <= record.items():
         log.info("%s already holds this sweep, finished.", folder)
         return
     write_trials(folder / "trials.csv", trials, search.space)
-    if not (ranked := search.ranked(trials)):
+    if not search.ranked(trials):
         raise DlmfError(f"every trial failed; the last: {trials[-1].user_attrs['error']}")
 
-    best = ranked[0]
+    best, choice = choose(search, trials, pool)
     (folder / "metrics.json").unlink(missing_ok=True)
     earlier = record.get("best", {}).get("number", best.number)
     if earlier != best.number and (folder / "final").exists():
@@ -37,13 +41,12 @@ def conclude(search: Search, trials: list[FrozenTrial], pool: Pool) -> None:
     write_config(folder / "config.yaml", search.config)
     write_config(folder / "best.yaml", chosen.model_dump(exclude={"logger"}))
     outcome = {
-        "trials": len(trials),
         "search": record["identity"]["search"],
         "data_hash": record["identity"]["data_hash"],
         "best": {"number": best.number, "value": best.value, "parameters": best.params},
-        "final_seeds": seeds,
+        "choice": choice,
     }
-    write_json(folder / "sweep.json", record | outcome)
+    write_json(folder / "sweep.json", sweep.record | wanted | outcome)
 
     log.info("Testing trial %d's settings on %d fresh seeds", best.number, len(seeds))
     runs = sweep.runs

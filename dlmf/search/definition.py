@@ -93,6 +93,6 @@ def _fit_to_space(settings: SearchSettings, space: Space, fits_directly: bool) -
     if settings.sampler == "grid" and size == float("inf"):
         raise DlmfError("the grid sampler needs a list of choices for every setting, not a range")
     # A direct fit has no randomness, so a point is worth trying only once.
-    if settings.sampler == "grid" or not space or (fits_directly and size <= settings.trials):
-        return settings.model_copy(update={"sampler": "grid", "trials": int(min(settings.trials, size))})
+    if settings.sampler == "grid" or not space or (fits_directly and size <= settings.most_trials):
+        return settings.model_copy(update={"sampler": "grid", "trials": int(min(settings.most_trials, size))})
     return settings

@@ -21,6 +21,12 @@ RUNG_COUNT = 6
 THRESHOLDS = "bars"
 
 
+def trial_seeds(seed: int, number: int) -> tuple[int, int]:
+    """The sampler's and the training's. The high bit keeps the second apart from the small final seeds."""
+    of_sampler, of_training = np.random.SeedSequence([seed, number]).generate_state(2).tolist()
+    return of_sampler, of_training | 2**31
+
+
 def thresholds_of(trial: FrozenTrial) -> dict[int, float | None]:
     return dict(trial.user_attrs[THRESHOLDS])
 
@@ -75,10 +81,9 @@ class Planner:
                 self._tell(trials[earlier])
             elif self.concurrency is not None:
                 return None
-        sampler_seed, trial_seed = np.random.SeedSequence([self.seed, number]).generate_state(2).tolist()
+        sampler_seed, trial_seed = trial_seeds(self.seed, number)
         thresholds = [[rung, self._threshold(rung)] for rung in self.rungs] if self.settings.prune else []
-        # The high bit keeps these seeds apart from the small ones on which the best setting is tested.
-        attributes = {"seed": trial_seed | 2**31, THRESHOLDS: thresholds}
+        attributes = {"seed": trial_seed, THRESHOLDS: thresholds}
         return self._running(self._ask(number, sampler_seed), attributes)
 
     def _running(self, parameters: dict[str, Any], attributes: dict[str, Any]) -> FrozenTrial:

@@ -94,6 +94,7 @@ class Pool:
                 continue
             if finished:
                 del member.jobs[finished.key]
+                self.retried.discard(finished.key)
                 yield finished
 
     def _replace(self, dead: _Member) -> Iterator[tuple[int, Any]]:

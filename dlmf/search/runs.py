@@ -1,6 +1,6 @@
 """Whole training runs, side by side."""
 
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from pathlib import Path
 from typing import Any
 
@@ -15,18 +15,20 @@ from dlmf.search.jobs import FullRun, Job
 from dlmf.search.pool import Pool
 
 
-def run_jobs(pool: Pool, jobs: Sequence[Job], title: str) -> list[Any]:
-    """The jobs' results, in their order."""
+def run_jobs(
+    pool: Pool, jobs: Sequence[Job], title: str, on_result: Callable[[int, Any], None] = lambda *_: None
+) -> None:
+    """`on_result` gets each job's place in the list and its result, as they come."""
     # Negative keys, apart from the trials'.
-    waiting, results = {-1 - place: job for place, job in enumerate(jobs)}, dict[int, Any]()
+    waiting = {-1 - place: job for place, job in enumerate(jobs)}
     with progress_bar(MofNCompleteColumn()) as progress:
         bar = progress.add_task(title, total=len(jobs))
         while waiting or pool.running:
             while waiting and pool.has_room:
                 pool.submit(key := max(waiting), waiting.pop(key))
-            results.update(pool.collect(timeout=60))
-            progress.update(bar, completed=len(results))
-    return [results[key] for key in sorted(results, reverse=True)]
+            for key, result in pool.collect(timeout=60):
+                on_result(-1 - key, result)
+                progress.advance(bar)
 
 
 def train_many(

@@ -15,6 +15,7 @@ from dlmf.search.definition import Search
 from dlmf.search.jobs import Trial
 from dlmf.search.planner import Planner, thresholds_of
 from dlmf.search.pool import Pool
+from dlmf.search.stopping import reason_to_stop, trial_counts
 from dlmf.search.study import Study
 
 log = logging.getLogger(__name__)
@@ -24,9 +25,9 @@ SECONDS_BETWEEN_LOOKS = 0.5
 SECONDS_BETWEEN_LOG_LINES = 60
 
 
-def describe_progress(search: Search, trials: list[FrozenTrial]) -> str:
+def describe_progress(search: Search, trials: list[FrozenTrial], total: int) -> str:
     states, ranked = Counter(trial.state for trial in trials), search.ranked(trials)
-    done, total = len(trials) - states[TrialState.RUNNING], search.settings.trials
+    done = len(trials) - states[TrialState.RUNNING]
     counts = f"{done}/{total} done, {states[TrialState.PRUNED]} pruned, {states[TrialState.FAIL]} failed"
     return f"{counts}, best {ranked[0].value:.4f}" if ranked else counts
 
@@ -35,11 +36,34 @@ def _count_finished(trials: list[FrozenTrial]) -> int:
     return sum(trial.state.is_finished() for trial in trials)
 
 
-def run_trials(
+def run_search(
     search: Search, study: Study, planner: Planner, pool: Pool, on_finish: Callable[[FrozenTrial], None]
 ) -> None:
-    """Return once all trials have finished, here or on other machines, and none is still running."""
-    total = search.settings.trials
+    """Run the given number of trials, or as many as are likely to help."""
+    for count in trial_counts(search):
+        _run_trials(search, count, study, planner, pool, on_finish)
+        if not search.settings.trials and (reason := reason_to_stop(search, study.trials[:count])):
+            log.info("Stopping after %d trials: %s. Set search.trials to run more.", count, reason)
+            break
+    log.info("%s", describe_progress(search, study.trials, len(study.trials)))
+
+
+def is_done(search: Search, trials: list[FrozenTrial]) -> bool:
+    counts = [count for count in trial_counts(search) if count <= len(trials)]
+    return _count_finished(trials) == len(trials) and any(
+        count == search.settings.most_trials or reason_to_stop(search, trials[:count]) for count in counts
+    )
+
+
+def _run_trials(
+    search: Search,
+    total: int,
+    study: Study,
+    planner: Planner,
+    pool: Pool,
+    on_finish: Callable[[FrozenTrial], None],
+) -> None:
+    """Return once `total` trials have finished, here or on other machines, and none is still running."""
     started = logged = time.monotonic()
     done = done_before = _count_finished(trials := study.trials)
     failures = 0
@@ -58,7 +82,7 @@ def run_trials(
                         raise DlmfError(f"the first {failures} trials all failed; the last: {result.error}")
 
             done, now = _count_finished(trials := study.trials), time.monotonic()
-            status = describe_progress(search, trials)
+            status = describe_progress(search, trials, total)
             if done > done_before:
                 left = (now - started) / (done - done_before) * max(0, total - done)
                 status += f", {timedelta(seconds=round(left))} left"

@@ -11,6 +11,8 @@ from dlmf.config.settings import Count, Index, Settings
 from dlmf.errors import DlmfError
 
 MAX_TRIALS = 100_000
+# The paper's budget, which a search that stops by itself never passes.
+MAX_AUTOMATIC_TRIALS = 2000
 
 
 class SearchSettings(Settings):
@@ -19,11 +21,13 @@ class SearchSettings(Settings):
         fixed, fixed_by_files: the settings that the user gave, which are not searched.
     """
 
-    trials: Annotated[int, Field(ge=1, le=MAX_TRIALS)]
+    trials: Annotated[int, Field(ge=1, le=MAX_TRIALS)] | None
     sampler: Literal["tpe", "random", "grid"]
     prune: bool
     first_rung: Count
     reduction: Annotated[int, Field(ge=2)]
+    finalists: Count | None
+    reruns: Count
     final_seeds: Count
     concurrency: Count | None
     storage: str | None
@@ -41,6 +45,10 @@ class SearchSettings(Settings):
                 "search.storage must start with postgresql://, or be null for a file in the folder"
             )
         return url
+
+    @property
+    def most_trials(self) -> int:
+        return self.trials or MAX_AUTOMATIC_TRIALS
 
     def decisive(self) -> dict[str, Any]:
         """The settings, the space aside, that a study cannot change once it has begun."""

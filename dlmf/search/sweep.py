@@ -23,7 +23,7 @@ from dlmf.search.definition import Search, define_search
 from dlmf.search.outputs import trial_row
 from dlmf.search.planner import Planner
 from dlmf.search.pool import Pool
-from dlmf.search.scheduler import describe_progress, run_trials
+from dlmf.search.scheduler import is_done, run_search
 from dlmf.search.settings import SearchSettings
 from dlmf.search.study import Study, journal_storage, shared_study
 from dlmf.training.loggers import wandb_run
@@ -65,18 +65,16 @@ def run_sweep(
     With no `folder`, it goes to one in `parent` that is named after the settings, the data and the code.
     """
     data = TrainingData.fit(dataset, base)
-    most = max(MIN_AUTOMATIC_CONCURRENCY, settings.trials // TRIALS_PER_LANE)
+    most = max(MIN_AUTOMATIC_CONCURRENCY, (settings.trials or 0) // TRIALS_PER_LANE)
     pool = Pool(data, [base], settings.concurrency, most)
     search = define_search(base, settings, dataset, pool.fits_directly, folder, parent)
-    total = search.settings.trials
     with pool, _open_study(search, pool.capacity) as study:
-        if sum(trial.state.is_finished() for trial in study.trials) < max(total, len(study.trials)):
+        if not is_done(search, study.trials):
             data.log_summary()
             count = len(search.space)
             log.info("Searching in %s. Settings: %d; trials at once: %d", search.folder, count, pool.capacity)
             with _trial_logger(search) as log_trial:
-                run_trials(search, study, Planner(search, study.concurrency), pool, log_trial)
-            log.info("%s", describe_progress(search, study.trials))
+                run_search(search, study, Planner(search, study.concurrency), pool, log_trial)
         # Of the workers that share a study and a folder, the first concludes, and the rest find that done.
         with writing_to(search.folder, shared=True) if settings.storage else nullcontext():
             conclude(search, study.trials, pool)

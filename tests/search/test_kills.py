@@ -24,7 +24,16 @@ pytestmark = pytest.mark.skipif(sys.platform != "linux", reason="forks, and read
 
 PASSWORD = "s3cr/et-word"
 SPACE = {"model.fusion.rank": [1, 2, 4], "trainer.learning_rate": [1e-3, 1e-2, 3e-2]}
-TINY = {"max_epochs": 6, "first_rung": 2, "final_seeds": 1, "hidden": 4, "space": SPACE, "device": "cpu"}
+TINY = {
+    "max_epochs": 6,
+    "first_rung": 2,
+    "final_seeds": 1,
+    "finalists": 2,
+    "reruns": 1,
+    "hidden": 4,
+    "space": SPACE,
+    "device": "cpu",
+}
 
 
 def start_sweep(data, folder, **settings):

@@ -6,13 +6,14 @@ from pathlib import Path
 import optuna
 import pytest
 from optuna.distributions import FloatDistribution
+from optuna.storages import InMemoryStorage
 
 from dlmf.config.composing import Given, compose
 from dlmf.errors import DlmfError
 from dlmf.search.definition import Search
 from dlmf.search.jobs import TrialResult
 from dlmf.search.planner import Planner
-from dlmf.search.scheduler import run_trials
+from dlmf.search.scheduler import run_search
 from dlmf.search.settings import read_sweep
 from dlmf.search.study import Study, journal_storage
 
@@ -50,27 +51,19 @@ def search(storage, pool, seed=1, trials=50):
     settings = SETTINGS.model_copy(update={"trials": trials})
     wanted = Search(BASE.changed({"seed": seed}), settings, SPACE, {}, "test", Path())
     study = Study(storage, "test", wanted, pool.capacity)
-    run_trials(wanted, study, Planner(wanted, study.concurrency), pool, lambda trial: None)
+    run_search(wanted, study, Planner(wanted, study.concurrency), pool, lambda trial: None)
     return [(trial.state.name, trial.value, trial.params, trial.user_attrs) for trial in study.trials]
 
 
 @pytest.mark.parametrize("concurrency", [1, 3, 30])
 def test_timing_does_not_change_a_study(concurrency):
-    studies = [
-        search(optuna.storages.InMemoryStorage(), ShufflingPool(concurrency, timing)) for timing in (1, 2)
-    ]
-    assert (
-        studies[0]
-        == studies[1]
-        != search(optuna.storages.InMemoryStorage(), ShufflingPool(concurrency, 1), 2)
-    )
+    studies = [search(InMemoryStorage(), ShufflingPool(concurrency, timing)) for timing in (1, 2)]
+    assert studies[0] == studies[1] != search(InMemoryStorage(), ShufflingPool(concurrency, 1), 2)
     assert {state for state, *_ in studies[0]} == {"COMPLETE", "PRUNED"}
 
 
 def test_tpe_learns_from_results():
-    losses = [
-        loss for _, loss, *_ in search(optuna.storages.InMemoryStorage(), ShufflingPool(2, 1), trials=90)
-    ]
+    losses = [loss for _, loss, *_ in search(InMemoryStorage(), ShufflingPool(2, 1), trials=90)]
     assert sum(losses[-30:]) / 30 < 0.5 * (1 / 3)
 
 
@@ -83,7 +76,7 @@ def test_about_a_third_pass_a_rung_even_while_trials_keep_improving():
         return TrialResult("PRUNED" if bar is not None and loss > bar else "COMPLETE", loss, 4, {4: loss})
 
     pool.result = result
-    states = [state for state, *_ in search(optuna.storages.InMemoryStorage(), pool, trials=200)]
+    states = [state for state, *_ in search(InMemoryStorage(), pool, trials=200)]
     # A bar from all earlier results lets two thirds of these pass.
     assert 0.25 < states[50:].count("COMPLETE") / 150 < 0.5
 
@@ -95,11 +88,34 @@ def test_interruptions_and_a_torn_last_line_do_not_change_a_study(tmp_path):
         with (tmp_path / "study.log").open("ab") as file:
             file.write(b'{"op_code": 6, "wor')
     resumed = search(journal_storage(tmp_path / "study.log"), ShufflingPool(2, 9))
-    assert resumed == search(optuna.storages.InMemoryStorage(), ShufflingPool(4, 7))
+    assert resumed == search(InMemoryStorage(), ShufflingPool(4, 7))
 
 
 def test_a_sweep_in_which_nothing_works_stops_early():
     pool = ShufflingPool(2, 1)
     pool.result = lambda job: TrialResult("FAIL", error="too big")
     with pytest.raises(DlmfError, match=r"first 20 trials all failed.*too big"):
-        search(optuna.storages.InMemoryStorage(), pool, trials=2000)
+        search(InMemoryStorage(), pool, trials=2000)
+
+
+def noisy_pool(capacity, timing, loss):
+    pool = ShufflingPool(capacity, timing)
+    pool.result = lambda job: TrialResult("COMPLETE", loss(job.settings), 4)
+    return pool
+
+
+def test_a_search_of_noise_stops_early_and_says_why_whatever_the_timing(caplog):
+    def noise(settings):
+        return 1 + random.Random(settings.seed).gauss(0, 0.02)
+
+    with caplog.at_level("INFO", "dlmf"):
+        lengths = [len(search(InMemoryStorage(), noisy_pool(3, 1, noise), seed, None)) for seed in range(6)]
+    assert max(lengths) <= 168 and sorted(lengths)[3] <= 75 and "Stopping after" in caplog.text
+    assert len(search(InMemoryStorage(), noisy_pool(3, 2, noise), 0, None)) == lengths[0]
+    assert len(search(InMemoryStorage(), noisy_pool(3, 1, noise), 0, 120)) == 120
+
+
+def test_a_search_goes_on_while_it_improves():
+    trend = iter(range(10**6))
+    pool = noisy_pool(1, 1, lambda settings: 2 - min(next(trend), 80) / 80 + settings.seed % 97 / 1e4)
+    assert 160 < len(search(InMemoryStorage(), pool, trials=None)) < 400

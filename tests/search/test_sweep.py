@@ -11,10 +11,19 @@ from dlmf.errors import DlmfError
 from dlmf.fusion import LMF
 from dlmf.runs.results import Run
 from dlmf.search import Sweep
+from dlmf.search.jobs import Trial, TrialResult
 from dlmf.training import processes
 
 SPACE = {"model.fusion.rank": [1, 2, 4], "trainer.learning_rate": {"low": 1e-3, "high": 1e-1, "log": True}}
-TINY = {"max_epochs": 4, "first_rung": 1, "final_seeds": 2, "concurrency": 2, "hidden": 4}
+TINY = {
+    "max_epochs": 4,
+    "first_rung": 1,
+    "final_seeds": 2,
+    "concurrency": 2,
+    "hidden": 4,
+    "finalists": 2,
+    "reruns": 1,
+}
 
 
 @pytest.fixture
@@ -36,7 +45,9 @@ def test_selection_sees_validation_only_and_best_yaml_repeats_the_trial(sweep, s
     assert not {run.record["seed"] for run in result.runs} & set(trials.seed)
 
     again = dlmf.train(small_arrays, experiment=result.folder / "best.yaml", folder=tmp_path / "again")
-    assert again.metrics["valid"]["mae"] == pytest.approx(trials.value.min(), abs=1e-12)
+    assert again.metrics["valid"]["mae"] == pytest.approx(
+        trials.value[result.record["best"]["number"]], abs=1e-12
+    )
 
     changed = copy.deepcopy(small_arrays)
     changed["test"]["labels"] *= -1
@@ -59,6 +70,23 @@ def test_trials_is_a_total_and_other_searches_are_refused(sweep, small_arrays):
     small_arrays["valid"]["labels"][0] += 1
     with pytest.raises(DlmfError, match="other data"):
         sweep("a")
+
+
+def test_the_setting_is_chosen_by_its_mean_on_further_seeds_and_not_by_a_lucky_one(sweep, monkeypatch):
+    scores = {1: 0.9, 2: 0.8, 4: 1.0}
+
+    def lucky_for_rank_four(trial, data, lane):
+        yield
+        rank, is_rerun = trial.settings.model["fusion"]["rank"], not trial.thresholds
+        return TrialResult("COMPLETE", scores[rank] - 0.5 * (rank == 4 and not is_rerun), 1)
+
+    monkeypatch.setattr(Trial, "turns", lucky_for_rank_four)
+    settings = {"space": {"model.fusion.rank": [1, 2, 4]}, "sampler": "grid", "final_seeds": 1, "reruns": 2}
+    result = sweep("a", **settings, finalists=3)
+    assert result.best == {"model.fusion.rank": 2} and result.record["choice"]["luck"] == 0.5
+    further = {int(key.split()[-1]) for key in result.record["reruns"]}
+    assert len(further) == 2 and not further & {*result.trials.seed, *result.record["final_seeds"]}
+    assert sweep("a", **settings, finalists=1).best == {"model.fusion.rank": 4}
 
 
 class FatalLMF(LMF):
