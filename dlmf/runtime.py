@@ -124,7 +124,7 @@ def is_out_of_memory(error: BaseException) -> bool:
 
 
 def available_memory(root: Path = Path("/")) -> int:
-    """The host's free bytes, or fewer where a control group sets a limit, as under Slurm or Docker."""
+    """The host's free bytes, or fewer under `ulimit -d` or a control group's limit, as in Slurm or Docker."""
     room, mount = [psutil.virtual_memory().available], root / "sys/fs/cgroup"
     listing = root / "proc/self/cgroup"
     for line in listing.read_text().splitlines() if listing.exists() else ():
@@ -135,4 +135,6 @@ def available_memory(root: Path = Path("/")) -> int:
             limit = Path(f"{mount}/{controllers}/{folder}/{file}")
             if limit.exists() and (text := limit.read_text().strip()).isdigit():
                 room.append(int(text) - psutil.Process().memory_info().rss)
+    if hasattr(psutil, "RLIMIT_DATA") and (cap := psutil.Process().rlimit(psutil.RLIMIT_DATA)[0]) > 0:
+        room.append(cap - psutil.Process().memory_info().data)
     return min(room)

@@ -1,13 +1,14 @@
 """Turns a split into standardised tensors on a device, and cuts them into batches."""
 
-from collections.abc import Iterator
+from collections.abc import Iterator, Mapping
 from dataclasses import dataclass
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 import numpy as np
 import torch
 from torch import Tensor
 
+from dlmf.data.buckets import Bucket, sort_into_buckets
 from dlmf.data.dataset import Split
 from dlmf.data.standardise import Standardiser
 from dlmf.data.steps import NO_SAMPLE
@@ -62,7 +63,7 @@ def unit_table(split: Split, layout: Layout) -> np.ndarray:
     return table
 
 
-def _shared_steps(split: Split, rows: np.ndarray, layout: Layout) -> np.ndarray | None:
+def _shared_steps(split: Split, rows: np.ndarray, layout: Layout) -> Any:
     """For an aligned model, (rows, steps): true where any modality of several steps has a real one."""
     sequences = {name: steps for name, steps in split.features.items() if steps.length > 1}
     if not layout.aligned or not sequences:
@@ -73,10 +74,34 @@ def _shared_steps(split: Split, rows: np.ndarray, layout: Layout) -> np.ndarray 
     return np.logical_or.reduce([steps.take(rows).mask() for steps in sequences.values()])
 
 
+def buckets_of(split: Split, layout: Layout) -> list[Bucket]:
+    """The units of `unit_table`, by their numbers of steps in a batch."""
+    counts = {name: steps.lengths for name, steps in split.features.items()}
+    sequences = [name for name, steps in split.features.items() if steps.length > 1]
+    if layout.aligned and sequences:
+        chunks = np.array_split(np.arange(len(split)), -(-len(split) // MAX_EVALUATION_SAMPLES))
+        shared = np.concatenate([np.sum(_shared_steps(split, rows, layout), axis=1) for rows in chunks])
+        counts |= dict.fromkeys(sequences, shared)
+    if layout.by_group:
+        table = unit_table(split, layout)
+        counts = {name: np.append(steps, 0)[table].max(1) for name, steps in counts.items()}
+    return sort_into_buckets(counts)
+
+
+def padded_values(split: Split, bucket: Bucket) -> int:
+    """Of one of the bucket's samples."""
+    return sum(length * split.features[name].width for name, length in bucket.lengths.items())
+
+
 def arrange(
-    split: Split, rows: np.ndarray, standardiser: Standardiser, layout: Layout, device: torch.device
+    split: Split,
+    rows: np.ndarray,
+    standardiser: Standardiser,
+    layout: Layout,
+    device: torch.device,
+    lengths: Mapping[str, int] | None = None,
 ) -> Inputs:
-    """The given rows, standardised, with real steps moved to the front and padded to the longest.
+    """The given rows, standardised, with real steps at the front and padded to `lengths` or the longest.
 
     Dropout then meets the same tensors however a file was padded. `rows` gives the leading axes.
     """
@@ -85,7 +110,8 @@ def arrange(
     for name, scaler in standardiser.scalers.items():
         steps = split.features[name].take(flat)
         order = shared.cumsum(1) - 1 if shared is not None and steps.length > 1 else None
-        length = max(1, steps.lengths.max() if order is None else order.max() + 1)
+        longest = steps.lengths.max() if order is None else order.max() + 1
+        length = lengths[name] if lengths else max(1, longest)
         features = torch.zeros(len(flat) * length, steps.width, device=device)
         mask = np.zeros(len(features), bool)
         for block in steps.blocks():
@@ -104,16 +130,21 @@ def arrange(
     return inputs
 
 
+def evaluation_rows(split: Split, layout: Layout) -> list[np.ndarray]:
+    """Every sample once, as the rows of batches whose samples are of similar length."""
+    table, batches = unit_table(split, layout), []
+    for bucket in buckets_of(split, layout):
+        samples = min(MAX_EVALUATION_SAMPLES, MAX_EVALUATION_VALUES // padded_values(split, bucket))
+        size = max(1, samples // table[0].size)
+        batches += np.split(table[bucket.units], range(size, len(bucket.units), size))
+    return batches
+
+
 def evaluation_batches(
     split: Split, standardiser: Standardiser, layout: Layout, device: torch.device
 ) -> Iterator[tuple[np.ndarray, Inputs]]:
-    """Every sample once: the rows of each batch, and its inputs. Only one batch is made at a time."""
-    table = unit_table(split, layout)
-    values_per_sample = sum(steps.length * steps.width for steps in split.features.values())
-    samples = min(MAX_EVALUATION_SAMPLES, MAX_EVALUATION_VALUES // values_per_sample)
-    size = max(1, samples // table[0].size)
-    for start in range(0, len(table), size):
-        rows = table[start : start + size]
+    """Each of `evaluation_rows` with its inputs. Only one batch is made at a time."""
+    for rows in evaluation_rows(split, layout):
         yield rows, arrange(split, rows, standardiser, layout, device)
 
 
@@ -121,51 +152,3 @@ def in_row_order(rows: list[np.ndarray], values: np.ndarray) -> np.ndarray:
     """Sort the (samples, ...) values of `evaluation_batches` back into the split's order, less the filler."""
     flat = np.concatenate([batch.ravel() for batch in rows])
     return values[np.argsort(flat)[np.count_nonzero(flat == FILLER) :]]
-
-
-class TrainingSet:
-    """The training split, held on the device. A batch is a tensor of unit numbers: samples, or groups."""
-
-    def __init__(
-        self,
-        split: Split,
-        targets: np.ndarray,
-        standardiser: Standardiser,
-        layout: Layout,
-        device: torch.device,
-    ) -> None:
-        # One filler sample follows the real ones, which is where the row number FILLER points.
-        rows = np.append(np.arange(len(split)), [FILLER] * layout.by_group).astype(int)
-        self.inputs = arrange(split, rows, standardiser, layout, device)
-        self.targets = torch.from_numpy(np.where((rows == FILLER)[:, None], np.nan, targets[rows])).float()
-        self.targets = self.targets.to(device)
-        self.table = torch.from_numpy(unit_table(split, layout) % len(rows)).to(device)
-        self.by_group = layout.by_group
-
-    def __len__(self) -> int:
-        return len(self.table)
-
-    def shuffled_batches(self, batch_size: int, seed: int) -> tuple[Tensor, ...]:
-        """Every unit once. The last batch is short where it has to be."""
-        order = torch.from_numpy(np.random.default_rng(seed).permutation(len(self)))
-        if self.table.is_cuda:
-            order = order.pin_memory().to(self.table.device, non_blocking=True)
-        return order.split(batch_size)
-
-    def units_for(self, samples: int) -> int:
-        """How many units hold about this many samples, so that every model gets as many updates."""
-        return -(-samples * len(self) // (len(self.targets) - self.by_group))
-
-    def whole(self) -> Batch:
-        """Every unit, in the split's order."""
-        units, epoch = torch.arange(len(self), device=self.table.device), self.table.new_zeros(())
-        return self.take(units, epoch) if self.by_group else Batch(*self.inputs, self.targets, units, epoch)
-
-    def take(self, units: Tensor, epoch: Tensor) -> Batch:
-        rows = self.table.index_select(0, units) if self.by_group else units
-
-        def select(values: Tensor) -> Tensor:
-            return values.index_select(0, rows.flatten()).unflatten(0, rows.shape)
-
-        features, masks = ({name: select(values) for name, values in part.items()} for part in self.inputs)
-        return Batch(features, masks, select(self.targets), rows, epoch)

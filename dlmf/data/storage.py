@@ -37,7 +37,9 @@ class Store:
         if self.folder is None or (self.limit is None and self.held + size <= _SMALL):
             return True
         if self.limit is None:
-            self.limit = min(_MOST_IN_MEMORY, _available_memory() // 3)
+            from dlmf.runtime import available_memory  # Here, since it imports torch.
+
+            self.limit = min(_MOST_IN_MEMORY, available_memory() // 3)
         return self.held + size <= self.limit
 
     def pack(self, parts: Iterable[Steps]) -> Steps:
@@ -74,12 +76,6 @@ class Store:
         )
         length = max(part.length for part in parts)
         return Steps(first.values, starts, spans, places, length, first.present, first.names)
-
-
-def _available_memory() -> int:
-    import psutil
-
-    return int(psutil.virtual_memory().available)
 
 
 def _float_type(rows: NDArray[Any]) -> type[np.floating[Any]]:

@@ -1,6 +1,7 @@
 """What is learnt from the data before any model is, and the tensors that models then share."""
 
 import logging
+from collections.abc import Iterator
 from copy import deepcopy
 from typing import Any, NamedTuple, Self
 
@@ -9,9 +10,10 @@ import torch
 
 from dlmf.build import model_factory
 from dlmf.config.run import RunSettings
-from dlmf.data.batches import Inputs, Layout, TrainingSet, evaluation_batches
-from dlmf.data.dataset import SPLITS, USUAL_MODALITIES, MultimodalDataset
+from dlmf.data.batches import Inputs, Layout, arrange, evaluation_rows
+from dlmf.data.dataset import SPLITS, USUAL_MODALITIES, MultimodalDataset, Split
 from dlmf.data.standardise import Standardiser
+from dlmf.data.training_set import TrainingSet, can_be_held
 from dlmf.errors import DlmfError
 from dlmf.models.tuned_text import is_fine_tuned, with_text_layers
 from dlmf.pretrained.settings import TEXT
@@ -28,6 +30,39 @@ class EvaluationBatch(NamedTuple):
     inputs: Inputs
     rows: np.ndarray
     labels: np.ndarray
+
+
+class EvaluationSet:
+    """Every sample of a split once. Unless it is `held` on the device, each batch is made when asked for."""
+
+    def __init__(
+        self,
+        split: Split,
+        labels: np.ndarray,
+        standardiser: Standardiser,
+        layout: Layout,
+        device: torch.device,
+        held: bool,
+    ) -> None:
+        self.split, self.arrangement, self.split_labels = split, (standardiser, layout, device), labels
+        self.batch_rows = evaluation_rows(split, layout)
+        self.rows = np.concatenate([rows.ravel() for rows in self.batch_rows])
+        self.labels = labels[self.rows]
+        self.held: list[EvaluationBatch] = []
+        self.held = list(self) if held else []
+
+    def __len__(self) -> int:
+        return len(self.batch_rows)
+
+    def __iter__(self) -> Iterator[EvaluationBatch]:
+        return map(self.__getitem__, range(len(self)))
+
+    def __getitem__(self, number: int) -> EvaluationBatch:
+        if self.held:
+            return self.held[number]
+        rows = self.batch_rows[number]
+        inputs = arrange(self.split, rows, *self.arrangement)
+        return EvaluationBatch(inputs, rows.ravel(), self.split_labels[rows.ravel()])
 
 
 def _labels_of(dataset: MultimodalDataset, name: str) -> np.ndarray:
@@ -97,7 +132,7 @@ class TrainingData:
     def training_set(self, layout: Layout, device: torch.device) -> TrainingSet:
         return self._arranged("train", layout, device)
 
-    def batches(self, split: str, layout: Layout, device: torch.device) -> list[EvaluationBatch]:
+    def batches(self, split: str, layout: Layout, device: torch.device) -> EvaluationSet:
         """Every sample of the validation or the test split once."""
         return self._arranged(split, layout, device)
 
@@ -105,11 +140,13 @@ class TrainingData:
         if (key := (name, layout, device)) not in self._tensors:
             split, labels = self.dataset.splits[name], self.labels[name]
             arrangement = deepcopy(self.standardiser).to(device), layout, device
-            if name == "train":
-                self._tensors[key] = TrainingSet(split, self.task.targets(labels), *arrangement)
-            else:
-                batches = ((rows.ravel(), inputs) for rows, inputs in evaluation_batches(split, *arrangement))
-                self._tensors[key] = [EvaluationBatch(inputs, rows, labels[rows]) for rows, inputs in batches]
+            # Asked once, since the room on a GPU shrinks as it fills.
+            if (choice := ("held", layout, device)) not in self._tensors:
+                self._tensors[choice] = can_be_held(self.dataset, layout, device)
+            kind, labels = (
+                (TrainingSet, self.task.targets(labels)) if name == "train" else (EvaluationSet, labels)
+            )
+            self._tensors[key] = kind(split, labels, *arrangement, self._tensors[choice])
             if device.type == "cuda":
                 # Other streams will read these.
                 torch.cuda.synchronize(device)

@@ -13,6 +13,7 @@ from dlmf.build import build_training_dataset
 from dlmf.config.keywords import compose_keywords
 from dlmf.config.run import RunSettings
 from dlmf.data.batches import Batch
+from dlmf.data.training_set import Units
 from dlmf.errors import DlmfError
 from dlmf.lightning.data import TrainingData
 from dlmf.models import DirectModel
@@ -86,7 +87,7 @@ class Loaders(LightningDataModule):
         if isinstance(predictor.members[0], DirectModel):
             return _loader(lambda _: samples.whole(), lambda epoch: [None])
 
-        def share(epoch: int) -> list[tuple[Tensor, Tensor]]:
+        def share(epoch: int) -> list[tuple[Units, Tensor]]:
             seed, clock = epoch_seeds(self._seed, epoch)[1], torch.tensor(epoch, device=device)
             batches = samples.shuffled_batches(samples.units_for(self.batch_size), seed)
             # A last batch with too few to go round repeats some.

@@ -1,5 +1,6 @@
 """How many jobs to run at once, and where."""
 
+import numpy as np
 import torch
 from loky import cpu_count
 
@@ -18,7 +19,9 @@ WorkerPlan = list[tuple[torch.device, int]]
 
 
 def _bytes_per_job(dataset: MultimodalDataset) -> int:
-    sample = sum(4 * steps.length * steps.width for steps in dataset.splits["train"].features.values())
+    features = dataset.splits["train"].features.values()
+    # The few longest clips come in small batches of their own.
+    sample = sum(4 * int(np.quantile(steps.lengths, 0.99) + 1) * steps.width for steps in features)
     return BYTES_PER_JOB + BYTES_PER_SAMPLE_BYTE * sample
 
 

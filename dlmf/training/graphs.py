@@ -4,6 +4,7 @@ import logging
 import warnings
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager
+from functools import partial
 from typing import Any
 
 import torch
@@ -48,7 +49,7 @@ def _as_vectors(state: State) -> list[Tensor]:
 
 
 class Graphs:
-    """One model's graphs: one for each function and each shape of its arguments.
+    """One model's graphs: one for each function, each shape of its tensors and each of its fixed values.
 
     The first call of a kind runs eagerly. That is the warm-up which capture needs, and since it is a real
     call, no step is lost or taken twice. Each function's first replay is checked against an eager call.
@@ -59,11 +60,14 @@ class Graphs:
         self.graphs: dict[Any, tuple[list[Tensor], torch.cuda.CUDAGraph, Any] | None] = {}
         self.checked: set[str] = set()
 
-    def call(self, function: Callable[..., Any], arguments: list[Tensor], state: Callable[[], State]) -> Any:
-        """`function(*arguments)`, which gives a tensor or None. A tensor holds only until the next call."""
+    def call(
+        self, function: Callable[..., Any], arguments: list[Tensor], state: Callable[[], State], **fixed: int
+    ) -> Any:
+        """`function(*arguments, **fixed)`: None, or a tensor that holds only until the next call."""
+        name, function = function.__name__, partial(function, **fixed)
         if self.lane is None:
             return function(*arguments)
-        key = function.__name__, *(argument.shape for argument in arguments)
+        key = name, *fixed.values(), *(argument.shape for argument in arguments)
         if key not in self.graphs:
             self.graphs[key] = None
             return self._warm_up(function, arguments)
@@ -81,8 +85,8 @@ class Graphs:
                     weight.grad = gradient
                 return function(*arguments)
         slots, graph, result = captured
-        if function.__name__ not in self.checked:
-            self.checked.add(function.__name__)
+        if name not in self.checked:
+            self.checked.add(name)
             return self._check(lambda: function(*arguments), graph, result, state)
         for slot, argument in zip(slots, arguments, strict=True):
             slot.copy_(argument)

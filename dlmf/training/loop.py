@@ -5,12 +5,12 @@ from collections.abc import Iterator
 from contextlib import contextmanager
 from typing import Any
 
-import numpy as np
 import torch
 from torch import Tensor
 from torch.optim.lr_scheduler import ReduceLROnPlateau
 
 from dlmf.config.run import RunSettings
+from dlmf.data.training_set import Units
 from dlmf.lightning.data import TrainingData
 from dlmf.lightning.module import DirectFitModule, FusionModule, total
 from dlmf.lightning.optimizers import Schedule, build_optimizer, build_schedule
@@ -36,7 +36,8 @@ class Loop:
         self.history = History(1, 1, self.settings.monitor)
         self.samples = data.training_set(module.predictor.layout, lane.device)
         self.valid_batches = data.batches("valid", module.predictor.layout, lane.device)
-        self.graphs = Graphs(module.model, lane, self.settings.capture and module.model.capturable)
+        captures = self.settings.capture and module.model.capturable and self.samples.held
+        self.graphs = Graphs(module.model, lane, captures)
         self.loss_sums: dict[str, Tensor] = {}
         with lane.active():
             module.to(lane.device)
@@ -52,9 +53,7 @@ class Loop:
         while not self.lane.is_idle():
             yield
         losses = dict(zip(self.loss_sums, (sums.double() / len(self.samples)).tolist(), strict=True))
-        rows, labels = (
-            np.concatenate([getattr(b, n) for b in self.valid_batches]) for n in ("rows", "labels")
-        )
+        rows, labels = self.valid_batches.rows, self.valid_batches.labels
         scores = self.module.scores("valid", [(rows, labels, outputs.numpy())], self.settings.followed)
         self.history.record(self.module.as_logged(losses) | scores)
 
@@ -78,7 +77,9 @@ class GradientLoop(Loop):
         on_gpu, groups = lane.device.type == "cuda", module.model.parameter_groups()
         self.optimizer = build_optimizer(module.settings, groups, fused=True, capturable=on_gpu)
         self.weights = [weight for group in self.optimizer.param_groups for weight in group["params"]]
-        updates = math.ceil(len(self.samples) / (self.batch_size * self.settings.accumulate_grad_batches))
+        updates = math.ceil(
+            self.samples.count_batches(self.batch_size) / self.settings.accumulate_grad_batches
+        )
         epochs = self.settings.max_epochs
         self.schedule = build_schedule(module.settings, self.optimizer, updates * epochs, epochs)
         with lane.active():
@@ -106,18 +107,20 @@ class GradientLoop(Loop):
                     )
             yield
 
-    def step(self, units: Tensor, updates: bool = True) -> None:
+    def step(self, units: Units, updates: bool = True) -> None:
         """One batch. Call it inside `lane.active`."""
         for group, rate in self.rates:
             rate.fill_(group["lr"])
-        self.graphs.call(self._update if updates else self._backward, [units], self._state)
+        self.graphs.call(
+            self._update if updates else self._backward, [units.numbers], self._state, bucket=units.bucket
+        )
         if updates:
             self._advance_schedule("step")
 
-    def _backward(self, units: Tensor) -> None:
+    def _backward(self, units: Tensor, bucket: int) -> None:
         mixed = self.settings.precision == "bf16-mixed"
         with torch.autocast(self.lane.device.type, torch.bfloat16, enabled=mixed, cache_enabled=False):
-            losses = self.module.losses(self.samples.take(units, self.clock))
+            losses = self.module.losses(self.samples.take(Units(units, bucket), self.clock))
         for name, loss in losses.items():
             if name not in self.loss_sums:
                 self.loss_sums[name] = torch.zeros((), device=self.lane.device)
@@ -125,8 +128,8 @@ class GradientLoop(Loop):
         loss, parts = total(losses), self.settings.accumulate_grad_batches
         (loss if parts == 1 else loss / parts).backward()
 
-    def _update(self, units: Tensor) -> None:
-        self._backward(units)
+    def _update(self, units: Tensor, bucket: int) -> None:
+        self._backward(units, bucket)
         if self.settings.gradient_clip_val:
             torch.nn.utils.clip_grad_norm_(self.weights, self.settings.gradient_clip_val, foreach=True)
         with self._rates_as_tensors():

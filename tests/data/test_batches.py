@@ -5,9 +5,11 @@ from hypothesis import given
 from hypothesis import strategies as st
 from sklearn.preprocessing import StandardScaler
 
-from dlmf.data.batches import Layout, TrainingSet, arrange, evaluation_batches, in_row_order
+from dlmf.data.batches import Layout, arrange, evaluation_batches, in_row_order
 from dlmf.data.dataset import Split
 from dlmf.data.standardise import Standardiser
+from dlmf.data.steps import Steps
+from dlmf.data.training_set import TrainingSet
 from dlmf.errors import DlmfError
 
 CPU = torch.device("cpu")
@@ -69,3 +71,37 @@ def test_every_sample_comes_once_with_its_own_label(samples, batch_size, by_grou
     rows, inputs = zip(*evaluation_batches(split, *arrangement), strict=True)
     values = torch.cat([batch.features["a"].flatten() for batch in inputs]).numpy()
     assert in_row_order(list(rows), values).tolist() == numbers.tolist()
+
+
+def ragged(lengths, **columns):
+    """Each step holds its sample's number, from 1."""
+    steps = Steps.from_lengths(np.float32(np.arange(1, len(lengths) + 1).repeat(lengths))[:, None], lengths)
+    return Split({"a": steps}, None, np.arange(len(lengths)).astype(str), **columns)
+
+
+@given(st.integers(0, 999), st.booleans(), st.booleans())
+def test_batches_of_similar_length_are_the_same_held_or_made_anew(seed, by_group, aligned):
+    lengths = np.append(np.random.default_rng(seed).geometric(0.03, 299), 5000)
+    split, numbers = ragged(lengths, groups=np.arange(300) // 2), np.arange(1.0, 301)[:, None]
+    arrangement = Standardiser({"a": 1}), Layout(by_group, aligned), CPU
+    held, anew = (TrainingSet(split, numbers, *arrangement, held) for held in (True, False))
+    batches, seen, padded = held.shuffled_batches(16, seed), [], 0
+    for units in batches:
+        batch, other = held.take(units, torch.tensor(0)), anew.take(units, torch.tensor(0))
+        assert batch.features["a"].equal(other.features["a"]) and batch.masks["a"].equal(other.masks["a"])
+        assert (
+            batch.features["a"].sum((-2, -1)).equal(batch.targets[..., 0] * torch.tensor(lengths)[batch.rows])
+        )
+        seen, padded = seen + batch.rows.flatten().tolist(), padded + batch.masks["a"].numel()
+    assert sorted(seen) == list(range(300)) and padded < 3 * lengths.sum()
+    assert len(batches) == held.count_batches(16) and len(held.buckets) <= 5
+    rows, inputs = zip(*evaluation_batches(split, *arrangement), strict=True)
+    counts = np.concatenate([batch.masks["a"].sum(-1).flatten() for batch in inputs])
+    assert (in_row_order(list(rows), counts) == lengths).all()
+
+
+@pytest.mark.parametrize("lengths", [np.arange(400) % 20 + 1, np.arange(400) % 100 + 200])
+def test_short_or_similar_samples_are_drawn_from_all(lengths):
+    train = TrainingSet(ragged(lengths), np.zeros((400, 1)), Standardiser({"a": 1}), Layout(), CPU)
+    order = torch.cat([units.numbers for units in train.shuffled_batches(32, seed=7)])
+    assert order.tolist() == np.random.default_rng(7).permutation(400).tolist()

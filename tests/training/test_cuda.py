@@ -93,6 +93,19 @@ def test_ft_lmf_in_recomputed_chunks_is_captured(gpu, monkeypatch, caplog):
     assert gpu.replays and "eagerly" not in caplog.text
 
 
+def test_each_bucket_of_lengths_has_its_graph_and_data_too_large_is_streamed(gpu, monkeypatch, caplog):
+    data = arrays()
+    data["train"]["text"] = [
+        np.tile(x, (40 if row < 8 else 1, 1)) for row, x in enumerate(data["train"]["text"])
+    ]
+    monkeypatch.setitem(globals(), "arrays", lambda classes: data)
+    captured, replays = history(model="lmf", batch_size=4)[0], gpu.replays
+    assert replays and "eagerly" not in caplog.text
+    monkeypatch.setattr("dlmf.lightning.data.can_be_held", lambda *_: False)
+    pd.testing.assert_frame_equal(history(model="lmf", batch_size=4)[0], captured, rtol=1e-5)
+    assert gpu.replays == replays
+
+
 class Reads(LMF):
     def fuse(self, steps, masks):
         return super().fuse(steps, masks) * (1 + steps[0].mean().item())
