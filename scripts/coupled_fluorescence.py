@@ -32,6 +32,34 @@ def match(truth: NDArray[Any], fitted: NDArray[Any]) -> tuple[NDArray[Any], NDAr
     return cosines[rows, columns], columns
 
 
+def held_out(dorrit: NDArray[Any], truth: NDArray[Any]) -> None:
+    """Leave each sample out of the fit and of the line from scores to concentrations, and predict it."""
+
+    def predict(scores: NDArray[Any], known: NDArray[Any], new: NDArray[Any]) -> NDArray[Any]:
+        columns = match(known, scores)[1]
+        return new[:, columns] * (known * scores[:, columns]).sum(0)  # the scores have unit length
+
+    scores = coupled_cp(dorrit, 4, nonnegative=True).cp_tensors[0].factors[0]
+    fitted, refitted, projected = predict(scores, truth, scores), [], []
+    for sample in range(len(dorrit)):
+        rest = np.delete(truth, sample, 0)
+        others = np.delete(scores, sample, 0)
+        lengths = np.linalg.norm(others, axis=0)
+        refitted.append(predict(others / lengths, rest, scores[[sample]] / lengths)[0])
+        fit = coupled_cp(np.delete(dorrit, sample, 0), 4, nonnegative=True)
+        projected.append(predict(fit.cp_tensors[0].factors[0], rest, fit.project(dorrit[sample]))[0])
+    print(
+        f"\n| Relative error of the concentrations | {' | '.join(COMPOUNDS['dorrit'])} |\n|---|{'--:|' * 4}"
+    )
+    for name, predicted in {
+        "In the fit and the line": fitted,
+        "In the fit, not the line": refitted,
+        "In neither, projected": projected,
+    }.items():
+        errors = np.linalg.norm(predicted - truth, axis=0) / np.linalg.norm(truth, axis=0)
+        print(f"| {name} | {' | '.join(map('{:.1%}'.format, errors))} |")
+
+
 def plot_noisy(scores: dict[str, list[float]], spectra: dict[str, NDArray[Any]], emission: Any) -> Figure:
     figure = Figure(figsize=(10.5, 3), layout="constrained")
     *panels, summary = figure.subplots(1, 3)
@@ -72,6 +100,7 @@ def main() -> None:
     ):
         cosines = match(truth, factors[0])[0]
         print(f"| {name} | {', '.join(map('{} {:.4f}'.format, compounds, cosines))} |")
+    held_out(dorrit, truths[1])
 
     scores: dict[str, list[float]] = {}
     factors = clean.cp_tensors[1].factors

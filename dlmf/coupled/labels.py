@@ -21,18 +21,22 @@ MOST_SPARSE_ENTRIES = 2**27
 
 @dataclass(frozen=True)
 class Axis:
-    """A mode's name and, where known, its rows' coordinates or labels."""
+    """A mode's name and, where known, its rows' coordinates or labels.
+
+    `numbers` are the rows' places in their file, if some were left out. They are shown, but never joined on.
+    """
 
     name: str
     coordinates: NDArray[Any] | None = None
     labels: NDArray[Any] | None = None
+    numbers: NDArray[np.intp] | None = None
 
     @property
     def known_by(self) -> list[str]:
         return [kind for kind in ("coordinates", "labels") if getattr(self, kind) is not None]
 
     def index(self, size: int) -> pd.Index:
-        keys = self.labels if self.labels is not None else self.coordinates
+        keys = next((its for its in (self.labels, self.coordinates, self.numbers) if its is not None), None)
         if keys is None:
             return pd.RangeIndex(size, name=self.name)
         return pd.Index(keys, name=self.name, tupleize_cols=False)

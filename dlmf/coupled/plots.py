@@ -17,7 +17,6 @@ from dlmf.files import atomic_path
 
 # Names come from users, so a $ in one is not the start of a formula.
 PLOT_STYLE: dict[Any, Any] = {"text.parse_math": False, "axes.spines.top": False, "axes.spines.right": False}
-NAMED_SAMPLES = 2  # by leverage, and again by residual
 
 
 def save_figure(figure: Figure, path: Path, dpi: int = 110) -> None:
@@ -50,7 +49,8 @@ def plot_factors(fit: Decomposition) -> Figure:
                 order = np.argsort(axis.coordinates)
                 panel.plot(axis.coordinates[order], factor[order])
             elif axis.labels is not None or len(factor) <= 30:
-                panel.plot(factor, "o", markersize=4 if len(factor) <= 100 else 1)
+                places = np.arange(len(factor)) if axis.numbers is None else axis.numbers
+                panel.plot(places, factor, "o", markersize=4 if len(factor) <= 100 else 1)
             else:
                 panel.plot(factor, linewidth=1)
             if axis.coordinates is None:
@@ -72,8 +72,9 @@ def plot_influence(tables: Mapping[str, pd.DataFrame]) -> Figure:
     for panel, (title, table) in zip(grid.flat, tables.items(), strict=False):
         table = table.dropna()
         points = table[["leverage", "residual"]].to_numpy()
-        panel.plot(*points.T, "o", markersize=4 if len(table) <= 100 else 1.5)
-        for row in np.unique(points.argsort(axis=0)[-NAMED_SAMPLES:]):
+        size, named = (4, 2) if len(table) <= 100 else (1.5, 1)
+        panel.plot(*points.T, "o", markersize=size)
+        for row in np.unique(points.argsort(axis=0)[-named:]):
             panel.annotate(
                 str(table.index[row])[:20], points[row], (3, 3), textcoords="offset points", size=8
             )

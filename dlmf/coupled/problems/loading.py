@@ -110,6 +110,7 @@ def _load_axis(
         name,
         None if coordinates is None else coordinates[kept],
         None if labels is None else np.array(labels)[kept],
+        None if kept.all() else np.flatnonzero(kept),
     )
     return axis, kept
 
