@@ -1,10 +1,10 @@
 # What `train` and `sweep` share.
 defaults:
   - _self_
+  - optimizer: adam  # Before the model, whose file may choose another.
   - model: dual_lmf
   - dataset: mosi
   - trainer: default
-  - optimizer: adam
   - scheduler: none
   - callbacks: none
   - text_encoder: none

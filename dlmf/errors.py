@@ -21,6 +21,13 @@ def require_positive_integers(**settings: object) -> None:
             raise DlmfError(f"{name} must be a whole number of at least 1, not {value!r}")
 
 
+def require_weights(**settings: object) -> None:
+    """Refuse any of the named settings that is not a finite number of at least 0."""
+    for name, value in settings.items():
+        if not isinstance(value, int | float) or not 0 <= value < float("inf"):
+            raise DlmfError(f"{name} must be a number of at least 0, not {value!r}")
+
+
 def require_extra(extra: str, *packages: str) -> None:
     """Refuse to go on without the packages of an optional extra."""
     for package in packages:

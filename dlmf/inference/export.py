@@ -41,7 +41,8 @@ class Graph(nn.Module):
         # An aligned model repeats a one-step modality, which a graph cannot decide on as it runs.
         self.one_step = predictor.one_step if predictor.layout.aligned else []
         self.outputs = [predictor.task.output_kind, *["spread"] * (len(predictor.members) > 1)]
-        self.eval()
+        # With gradients, the exporter would also trace the backward pass of a loop, and fail on it.
+        self.eval().requires_grad_(False)
 
     def modality_of(self, name: str) -> str:
         return name if name in self.predictor.standardiser.dims else name.removesuffix("_mask")

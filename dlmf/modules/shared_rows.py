@@ -6,8 +6,10 @@ import math
 import torch
 from torch import Tensor
 
+Places = tuple[list[int], list[int], int]
 
-def share_rows(lengths: list[int], stretch: float = 1) -> tuple[list[int], list[int], int]:
+
+def share_rows(lengths: list[int], stretch: float = 1) -> Places:
     """Lay sequences end to end, a step apart, in rows about `stretch` times as long as the longest.
 
     Returns each sequence's row and first column, and the length of the rows.
@@ -26,12 +28,14 @@ def share_rows(lengths: list[int], stretch: float = 1) -> tuple[list[int], list[
 class SharedRows:
     """Moves the real steps of a (batch, steps) mask to the cells that `share_rows` gives them, and back.
 
+    A caller that has chosen the cells itself gives them as `places`, in the same form.
+
     Attributes:
         owners: (length, rows), the sample in each cell, or -1 between samples.
     """
 
-    def __init__(self, mask: Tensor, stretch: float = 1) -> None:
-        rows, columns, length = share_rows(mask.sum(1).tolist(), stretch)
+    def __init__(self, mask: Tensor, stretch: float = 1, places: Places | None = None) -> None:
+        rows, columns, length = places or share_rows(mask.sum(1).tolist(), stretch)
         row_count = max(rows) + 1
         column = torch.tensor(columns).unsqueeze(1) + mask.cumsum(1) - 1
         self._cells = (column * row_count + torch.tensor(rows).unsqueeze(1)).mul_(mask)

@@ -95,6 +95,10 @@ class Task(nn.Module, Scoring):
         """What the sum of the losses is divided by. Never zero."""
         return known.sum().clamp(min=1)
 
+    def signed_targets(self, targets: Tensor) -> Tensor:
+        """(..., out_dim) numbers that are positive where an output should be high, and negative where low."""
+        return targets
+
     def in_label_units(self, loss: float) -> float:
         """A mean training loss in the units of `validation_loss`."""
         return loss

@@ -103,6 +103,10 @@ class Classification(ClassTask):
         total = (self.weights[targets.long()] * known).sum()
         return total + (total == 0)
 
+    def signed_targets(self, targets: Tensor) -> Tensor:
+        own = targets == torch.arange(self.out_dim, device=targets.device)
+        return torch.where(targets.isnan(), targets, 2 * own - 1)
+
     def read_labels(self, labels: np.ndarray) -> np.ndarray:
         return _as_class_names(labels)
 

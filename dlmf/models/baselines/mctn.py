@@ -1,17 +1,17 @@
 """MCTN: a representation of one modality, learnt by translating it into the others."""
 
-import math
 from collections.abc import Mapping
 
 import torch
 from torch import Tensor, nn
 
-from dlmf.errors import DlmfError, require_positive_integers
+from dlmf.errors import require_positive_integers, require_weights
 from dlmf.fusion.steps import mask_scores, masked_mean, zero_padding
 from dlmf.models.base import Model, Output
 from dlmf.modules.dropout import SequenceDropout
 from dlmf.modules.lstm import MaskedLSTM
 from dlmf.modules.parts import BidirectionalLSTM, common_length
+from dlmf.modules.summaries import text_first
 
 
 def attend(scores: Tensor, states: Tensor, mask: Tensor) -> Tensor:
@@ -72,10 +72,9 @@ class MCTN(Model):
     ) -> None:
         super().__init__()
         require_positive_integers(width=width)
-        if not isinstance(translation_weight, int | float) or not 0 <= translation_weight < math.inf:
-            raise DlmfError(f"translation_weight must be a number of at least 0, not {translation_weight!r}")
+        require_weights(translation_weight=translation_weight)
         self.translation_weight = translation_weight
-        self.source, *others = sorted(dims, key=lambda name: name != "text")
+        self.source, *others = text_first(dims)
         self.target, *self.further = others or [self.source]
 
         self.dropout = SequenceDropout(source_dropout)
