@@ -145,6 +145,7 @@ def _frames(axes: "Axes", timeline: Timeline) -> None:
     """Each picture begins at its time."""
     axes.set_axis_off()
     width = min([0.1 * timeline.seconds, *np.diff(list(timeline.frames))])
+    axes.set_xlim(right=max(timeline.seconds, max(timeline.frames) + width))
     for time, pixels in timeline.frames.items():
         picture = axes.inset_axes(
             (time, 0, 0.96 * width, 1), transform=axes.get_xaxis_transform(), anchor="W"

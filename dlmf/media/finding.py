@@ -133,9 +133,9 @@ def _reach(found: np.ndarray | None) -> int:
 
 
 def _clip_times(table: Table, count: int) -> list[tuple[float, float | None]]:
-    """Each row's start and end in seconds. An empty cell means the recording's own."""
+    """Takes each row's start and end, in seconds, out of the table. An empty cell is the recording's."""
     keys = next((pair for pair in TIME_COLUMNS if table.keys() & set(pair)), TIME_COLUMNS[0])
-    starts, ends = ([_seconds(cell, key) for cell in table.get(key, [""] * count)] for key in keys)
+    starts, ends = ([_seconds(cell, key) for cell in table.pop(key, [""] * count)] for key in keys)
     return [(start or 0.0, end) for start, end in zip(starts, ends, strict=True)]
 
 

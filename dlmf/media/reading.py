@@ -148,6 +148,8 @@ class RecordingReader:
         for split, own in samples.items():
             ids, rows = as_texts(sample.id for sample in own), np.arange(start, start + len(own))
             start += len(own)
+            for key in roles.get("transcripts", ()) if "transcripts" in made else ():
+                tables[split].pop(key, None)
             for name, values in made.items():
                 tables[split][f"extracted_{name}"] = ById(ids, values.take(rows))
         columns = {**options.columns, **{name: [f"extracted_{name}"] for name in made}}

@@ -17,7 +17,7 @@ from dlmf.media.finding import Sample
 from dlmf.media.settings import ExtractionRecord
 from dlmf.media.timeline import Timeline, token_spans
 from dlmf.media.words import average_over
-from dlmf.pretrained.text import PretrainedEncoder
+from dlmf.pretrained.text import PretrainedEncoder, as_spoken
 
 log = logging.getLogger(__name__)
 
@@ -101,7 +101,7 @@ class RecordedSamples:
             spans = dict.fromkeys(modalities, word_spans)
         if "text" in modalities and (encoder := encoder or self.token_encoder):
             spans["text"] = token_spans(encoder.word_numbers(transcript), word_spans)
-        words = transcript.split()
+        words = as_spoken(transcript).split()
         ends = [np.nanmax(own, initial=0) for own in spans.values()]
         seconds = max(self.heard.seconds[row], self.seen.seconds[row]) or max(ends)
         return Timeline(
