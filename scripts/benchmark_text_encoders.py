@@ -23,6 +23,8 @@ MODELS: dict[str, dict[str, Any]] = {
     "Dual-LMF": {"model": "dual_lmf"},
     "Dual-LMF, text only": {"model": "dual_lmf", "modalities": ["text"]},
     "LMF": {"model": "lmf"},
+    "Dual-LMF, 4 earlier": {"model": "dual_lmf", "context_before": 4},
+    "Dual-LMF, 4 each side": {"model": "dual_lmf", "context_before": 4, "context_after": 4},
 }
 PENALTIES = (30, 100, 300, 1000, 3000)
 COLUMNS = (("valid", "mae", 3), ("test", "mae", 3), ("test", "corr", 3), ("test", "acc2_nonzero", 1))

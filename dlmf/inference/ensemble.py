@@ -7,6 +7,7 @@ from typing import Any
 from dlmf.data.dataset import MultimodalDataset
 from dlmf.data.membership import record_splits
 from dlmf.errors import DlmfError
+from dlmf.pretrained.settings import TextSettings
 from dlmf.runs.predictions import write_predictions
 from dlmf.runs.predictor import Predictor
 from dlmf.runs.results import EVALUATED_SPLITS, Run
@@ -15,14 +16,15 @@ from dlmf.runtime import reproducible_torch
 
 def _shared_parts(predictor: Predictor) -> dict[str, Any]:
     text = predictor.text_encoder
-    settings = text["settings"] if text else {}
+    settings = TextSettings.read(text["settings"], "text_encoder") if text else None
     return {
         "modalities": predictor.standardiser.dims,
         "feature names": (predictor.reading or {}).get("feature_names", {}),
         "training labels": predictor.task.describe(),
         "way of batching": predictor.layout,
         "text encoder": text
-        and (text["digest"], settings["layer"] - settings["tuned_layers"], settings["max_tokens"]),
+        and settings
+        and (text["digest"], settings.frozen_layers, settings.max_tokens, settings.context),
         "standardisation": [values.float().tolist() for values in predictor.standardiser.buffers()],
     }
 

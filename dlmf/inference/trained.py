@@ -1,5 +1,6 @@
 """`dlmf.load`: a checkpoint as an object that predicts, explains and exports."""
 
+import logging
 from collections.abc import Collection, Mapping, Sequence
 from dataclasses import replace
 from functools import cached_property, partial
@@ -20,15 +21,18 @@ from dlmf.inference.occlusion import choose_rows, explain_sample, words_of
 from dlmf.inference.own_splits import Samples, sort_into_splits
 from dlmf.inference.reading import read_dataset, with_absent_modalities
 from dlmf.media.reading import RecordingReader
+from dlmf.pretrained.context import spoken_order
 from dlmf.pretrained.settings import TEXT
 from dlmf.pretrained.text import PretrainedEncoder
-from dlmf.pretrained.text_features import token_features, with_text
+from dlmf.pretrained.text_features import with_text
 from dlmf.runs.predictions import prediction_columns
 from dlmf.runs.predictor import Predictor
 from dlmf.runtime import choose_device, reproducible_torch
 
 if TYPE_CHECKING:
     import pandas as pd
+
+log = logging.getLogger(__name__)
 
 
 class TrainedModel:
@@ -133,9 +137,13 @@ class TrainedModel:
                 return self.predictor.member_outputs(split)
             # Token features are far larger than transcripts, so only a batch's exist at a time.
             table = unit_table(split, self.predictor.layout)
+            if self.encoder.settings.context:
+                if split.groups is None or split.positions is None:
+                    log.warning("The data lacks groups or positions, so its text is read without context")
+                table = spoken_order(split) if table.ndim == 1 else table
             size = max(1, MAX_EVALUATION_SAMPLES // table[0].size)
             batches = [rows[rows != FILLER] for rows in np.split(table, range(size, len(table), size))]
-            outputs = [self.predictor.member_outputs(self._encoded(split.take(rows))) for rows in batches]
+            outputs = [self.predictor.member_outputs(self._encoded(split, rows)) for rows in batches]
         return in_row_order(batches, np.concatenate(outputs))
 
     def explain_splits(self, given: Samples, samples: int | Sequence[str]) -> list[Explanation]:
@@ -148,16 +156,16 @@ class TrainedModel:
                 words = words_of(split, row)
                 if encoder := self.encoder or (given.recorded and given.recorded.token_encoder):
                     words = None if split.transcripts is None else encoder.words(split.transcripts[row])
-                context, place = self._encoded(split.take(rows)), rows.tolist().index(row)
+                context, place = self._encoded(split, rows), rows.tolist().index(row)
                 explanation = explain_sample(self.predictor, name, context, place, words)
                 timeline = given.recorded.timeline(explanation.id, self.encoder) if given.recorded else None
                 explanations.append(replace(explanation, timeline=timeline))
         return explanations
 
-    def _encoded(self, split: Split) -> Split:
+    def _encoded(self, split: Split, rows: np.ndarray) -> Split:
         if TEXT in split.features or self.encoder is None:
-            return split
-        return with_text(split, *token_features(split, self.encoder, self.predictor.device))
+            return split.take(rows)
+        return with_text(split, rows, self.encoder, self.predictor.device)
 
 
 def load(

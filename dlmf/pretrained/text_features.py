@@ -16,6 +16,7 @@ from dlmf.data.settings import as_names
 from dlmf.data.steps import Steps
 from dlmf.errors import DlmfError
 from dlmf.pretrained.cache import Entry, FeatureCache, hash_of
+from dlmf.pretrained.context import in_context, neighbours
 from dlmf.pretrained.settings import TEXT
 from dlmf.pretrained.text import PretrainedEncoder
 
@@ -60,10 +61,6 @@ def without_text(split: Split) -> Split:
     return split.with_features({name: steps for name, steps in split.features.items() if name != TEXT})
 
 
-def with_text(split: Split, values: np.ndarray, lengths: np.ndarray) -> Split:
-    return split.with_features({**split.features, TEXT: Steps.from_lengths(values, lengths)})
-
-
 def encode_transcripts(
     transcripts: Sequence[str], encoder: PretrainedEncoder, cache: Path | None, device: torch.device
 ) -> list[np.ndarray]:
@@ -83,20 +80,38 @@ def encode_transcripts(
     return [entry["steps"] for entry in entries]
 
 
-def token_features(
-    split: Split, encoder: PretrainedEncoder, device: torch.device, cache: Path | None = None
-) -> tuple[np.ndarray, np.ndarray]:
-    """The features of all real tokens, (tokens, width), and how many each sample has."""
-    features = encode_transcripts(transcripts_of(split), encoder, cache, device)
-    return np.concatenate(features), np.array([len(steps) for steps in features])
+def with_text(
+    split: Split,
+    rows: np.ndarray,
+    encoder: PretrainedEncoder,
+    device: torch.device,
+    cache: Path | None = None,
+) -> Split:
+    """The samples at `rows`, with a step of text per token. Their context may come from the other rows."""
+    before, after, weight = encoder.settings.context or (0, 0, 0)
+    near, transcripts = neighbours(split, rows, before, after), transcripts_of(split)
+    needed = np.unique(np.concatenate([rows, *near])).tolist()
+    encoded = encode_transcripts([transcripts[row] for row in needed], encoder, cache, device)
+    tokens = dict(zip(needed, encoded, strict=True))
+    means = {row: steps.mean(0) for row, steps in tokens.items() if weight and len(steps)}
+    text = [
+        in_context(tokens[row], [means[other] for other in others if other in means], weight)
+        for row, others in zip(rows, near, strict=True)
+    ]
+    chosen = split.take(rows)
+    steps = Steps.from_lengths(np.concatenate(text), [len(own) for own in text])
+    return chosen.with_features({**chosen.features, TEXT: steps})
 
 
 def encode_dataset(
     dataset: MultimodalDataset, encoder: PretrainedEncoder, cache: Path, device: torch.device
 ) -> EncodedDataset:
     """`dataset` with a step of text per token. Features are read from the folder `cache`, or saved there."""
+    unordered = any(split.groups is None or split.positions is None for split in dataset.splits.values())
+    if encoder.settings.context and unordered:
+        raise DlmfError("context needs each sample's group and its position there, and this data lacks them")
     splits = {
-        name: with_text(split, *token_features(split, encoder, device, cache))
+        name: with_text(split, np.arange(len(split)), encoder, device, cache)
         for name, split in dataset.splits.items()
     }
     return EncodedDataset(splits, dataset.label_names, encoder, reading=dataset.reading)

@@ -5,6 +5,8 @@ import numpy as np
 import pytest
 import torch
 import transformers
+from hypothesis import given
+from hypothesis import strategies as st
 
 from dlmf.data.loading import load_dataset
 from dlmf.errors import DlmfError
@@ -79,6 +81,29 @@ def test_a_checkpoint_finds_its_revision_after_the_name_has_moved_on(
     (repository / "refs/main").write_text("b" * 40)
     assert encode("someone/model", tmp_path).encoder.files.digest != stored["digest"]
     assert PretrainedEncoder.restore(stored).files.folder.name == "a" * 40
+
+
+@given(st.integers(0, 3), st.integers(0, 3), st.permutations(range(6)))
+def test_context_is_the_mean_of_a_groups_nearest_segments(roberta, tmp_path_factory, before, after, order):
+    cache, groups = tmp_path_factory.getbasetemp() / "context", np.array(list("aaaabb"))
+    data = {
+        "audio": np.ones((6, 2)),
+        "transcripts": TRANSCRIPTS,
+        "groups": groups,
+        "positions": 10 * np.array(order),
+    }
+    settings = TextSettings(
+        model=str(roberta), layer=2, max_tokens=32, context_before=before, context_after=after
+    )
+    dataset = load_dataset("custom", data, make_splits=False)
+    found = encode_dataset(dataset, PretrainedEncoder(settings), cache, torch.device("cpu")).splits["test"]
+    plain = encode(roberta, cache).splits["test"].features["text"]
+    for row in range(6):
+        group = sorted(np.flatnonzero(groups == groups[row]), key=order.__getitem__)
+        near = [other for place, other in enumerate(group) if -before <= place - group.index(row) <= after]
+        means = [plain[other].mean(0) for other in near if other != row and len(plain[other])]
+        shift = 0.3 * (np.mean(means, 0) - plain[row].mean(0)) if means and len(plain[row]) else 0
+        np.testing.assert_allclose(found.features["text"][row], plain[row] + shift, atol=1e-5)
 
 
 def test_tokens_are_cut_to_what_the_model_holds_and_text_stays_text(roberta, tmp_path, caplog):

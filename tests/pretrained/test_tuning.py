@@ -79,6 +79,21 @@ def test_a_checkpoint_predicts_and_explains_from_transcripts(name, tuned_layers,
         model.predict({"audio": spoken["test"]["audio"]})
 
 
+@pytest.mark.parametrize("tuned_layers", [0, 1])
+def test_a_checkpoint_gives_text_its_context_again(tuned_layers, train, spoken, monkeypatch, caplog):
+    with pytest.raises(DlmfError, match="context needs"):
+        train(context_before=2)
+    for part in spoken.values():
+        part["positions"] = np.arange(len(part["labels"]))[::-1]
+    run = train(tuned_layers=tuned_layers, context_before=2, context_after=1)
+    monkeypatch.setattr("dlmf.inference.trained.MAX_EVALUATION_SAMPLES", 3)
+    model, expected = dlmf.load(run.checkpoint), run.predictions.query("split == 'test'").prediction
+    np.testing.assert_allclose(model.predict(spoken["test"]).prediction, expected, atol=1e-5)
+    assert model.explain(spoken["test"], samples=1)[0].values[0] == pytest.approx(expected.iloc[0], abs=1e-5)
+    alone = model.predict({name: spoken["test"][name] for name in ("transcripts", "audio")}).prediction
+    assert not np.allclose(alone, expected, atol=1e-5) and "without context" in caplog.text
+
+
 def test_text_alone_is_learnt_and_the_encoder_may_move_but_not_change(train, roberta, tiny_model, tmp_path):
     copy = shutil.copytree(roberta, tmp_path / "copy")
     trainer = {"max_epochs": 50, "patience": 20, "batch_size": 16, "weight_decay": 1e-3}
