@@ -12,6 +12,8 @@ from dlmf.runs.identity import run_identity
 from dlmf.search.settings import SearchSettings
 
 Load = Callable[[], MultimodalDataset]
+# `finalists` and `reruns` at their defaults stay out of a cell's key, which keeps older cells current.
+USUAL_CHOICE = None, 2
 
 
 @dataclass(frozen=True)
@@ -38,6 +40,8 @@ class Experiment:
             return cls(Cell(root, name, identity), settings, load)
         fixed = sorted([*search.fixed, *search.fixed_by_files])
         identity["search"] = search.decisive() | {"space": search.space, "fixed": fixed}
+        if (choice := (search.finalists, search.reruns)) != USUAL_CHOICE:
+            identity["choice"] = choice
         cell = Cell(root, name, identity, trials=search.most_trials, seeds=search.final_seeds)
         return cls(cell, settings, load, search)
 

@@ -87,6 +87,9 @@ def test_every_model_gets_the_same_search_in_each_fold_and_a_refusal_is_named(da
     assert not any("trainer.batch_size" in record["best"]["parameters"] for record in records)
     assert "mine.npz, 2 folds" in printed.out
     assert (tmp_path / "here/report.md").read_text("utf-8").count("cannot run") == 1
+    again = ["compare", *TYPED, *settings, "hydra.run.dir=here", "dry_run=true"]
+    assert "All 4 cells are finished" in cli(*again).err
+    assert "4 of 4 cells to run" in cli(*again, "search.reruns=3").err
 
 
 def test_a_dry_run_trains_nothing(data, tmp_path):
