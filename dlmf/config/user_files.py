@@ -16,7 +16,7 @@ HYDRA_SETTINGS = ("hydra.run.dir", "hydra.sweep.dir", "hydra.sweep.subdir")
 # ${a.b} copies a value, and these three read one. OmegaConf's other resolvers can build settings from text.
 UNSAFE_INTERPOLATION = re.compile(r"\$\{(?![\w.]+\}|(oc\.env|now|hydra):)")
 # A name in conf/, perhaps with a package. A path could lead to any file, and Hydra's own groups call code.
-OPTION = re.compile(r"(?!.*(hydra|_file_))((override|optional) )?[\w/-]+(@[\w.]+)?")
+OPTION = re.compile(r"(?!.*(hydra|_file_))((override|optional) )?[\w/-]+(@[\w.]+)?", re.ASCII)
 KNOWN_MODULES = re.compile(
     r"(dlmf\.(models|fusion|modules)|torch\.(nn|optim)|(pytorch_lightning|lightning\.pytorch)\.callbacks)(\.\w+)*"
 )
