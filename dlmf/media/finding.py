@@ -1,6 +1,8 @@
 """Finds the recordings in a folder, and the clip that each row of a table means. Needs no extra."""
 
 import math
+import re
+import unicodedata
 from collections.abc import Mapping, Sequence
 from pathlib import Path
 from typing import Any, NamedTuple, Self
@@ -20,6 +22,8 @@ VIDEO_SUFFIXES = (".mp4", ".mkv", ".mov", ".avi", ".webm")
 # A folder of this name is read even where features lie beside it.
 CLIPS = "clips"
 TIME_COLUMNS = (("start", "end"), ("start_time", "end_time"))
+# A column with such a number is not worth searching for names.
+FRACTION = re.compile(r"\s*-?\d*[.,]\d*[1-9]\d*([eE].*)?")
 
 
 class Recording(NamedTuple):
@@ -59,14 +63,25 @@ def recording_files(folder: Path) -> list[Path]:
     return sorted(path for path in found if is_recording(path) and not path.is_dir())
 
 
+def _parts(path: str) -> list[str]:
+    """macOS may spell an accent in a file's name as two characters, where a table has one."""
+    return unicodedata.normalize("NFC", path).replace("\\", "/").split("/")
+
+
+def name_in(folder: Path, path: Path, whole: bool = False) -> str:
+    """A recording's path in `folder`, less its suffix and, unless `whole`, its first folder."""
+    parts = _parts(str(path.relative_to(folder).with_suffix("")))
+    return "/".join(parts if whole else parts[1:] or parts)
+
+
 def name_recordings(folder: Path, paths: Sequence[Path]) -> dict[str, Recording]:
-    """Each recording by its path in `folder`, less its suffix and, where that is enough, its first folder.
+    """Each recording by its `name_in` the folder, which is whole if the short ones are not distinct.
 
     So `audio/clip7.wav` and `video/clip7.mp4` are the sound and the picture of `clip7`.
     """
-    parts = [path.relative_to(folder).with_suffix("").parts for path in paths]
     is_video = [path.suffix.lower() in VIDEO_SUFFIXES for path in paths]
-    for names in (["/".join(own[1:] or own) for own in parts], ["/".join(own) for own in parts]):
+    for whole in (False, True):
+        names = [name_in(folder, path, whole) for path in paths]
         files = dict(zip(zip(names, is_video, strict=True), paths, strict=True))
         if len(files) == len(paths):
             return {
@@ -83,7 +98,7 @@ def samples_of(table: Table, recordings: Mapping[str, Recording], options: ReadO
     A table without ids is given them. Parts of one recording become a group, so that no split divides it.
     """
     roles, names = find_roles(table, options.for_part()), as_texts(recordings)
-    places = _match_rows(table, roles.get("ids", ()), names)
+    places = _match_rows(table, roles, names)
     if places is None:
         return []
     times, found = _clip_times(table, len(places)), places != NO_SAMPLE
@@ -108,28 +123,44 @@ def samples_of(table: Table, recordings: Mapping[str, Recording], options: ReadO
     ]
 
 
-def _match_rows(table: Table, id_keys: Sequence[str], names: Ids) -> np.ndarray | None:
+def _match_rows(table: Table, roles: Mapping[str, list[str]], names: Ids) -> np.ndarray | None:
     """For each row, the place in `names` of its recording, or `NO_SAMPLE`. None if no row has one.
 
     A row names its recording by its id, or in whichever column names the most.
     """
-    columns = [key for key, values in table.items() if is_pandas(values) and values.ndim == 1]
-    best = None
-    for keys in [list(id_keys)] * bool(id_keys) + [[key] for key in columns]:
+    others = {key for keys in (roles.get("labels", ()), *TIME_COLUMNS) for key in keys}
+    columns = [
+        (key,)
+        for key, values in table.items()
+        if key not in others and is_pandas(values) and values.ndim == 1
+        if not any(FRACTION.fullmatch(str(cell)) for cell in values.iloc[:20])
+    ]
+    matches = {}
+    for keys in filter(None, dict.fromkeys([tuple(roles.get("ids", ())), *columns])):
         cells, rows = np.unique(as_ids(zip(*(table[key] for key in keys), strict=True)), return_inverse=True)
         # A path in a table may begin with folders that the names leave out.
-        for depth in range(4):
-            shortened = as_texts(cell.replace("\\", "/").split("/", depth)[-1] for cell in cells)
-            found = find_rows(shortened, names)[rows]
-            if _reach(found) > _reach(best):
-                best = found
-        if _reach(best) >= min(len(rows), len(names)):
-            break
+        parts = list(map(_parts, cells))
+        depths = range(max(map(len, parts), default=1))
+        tails = (as_texts("/".join(own[-1 - depth :]) for own in parts) for depth in reversed(depths))
+        found = max((find_rows(tail, names)[rows] for tail in tails), key=_reach)
+        matches[keys] = found, (*_reach(found), any(is_recording(Path(cell)) for cell in cells[-1:]))
+    ranked = sorted(matches, key=lambda keys: matches[keys][1], reverse=True)
+    if not ranked or not matches[ranked[0]][1][0]:
+        return None
+    best, score = matches[ranked[0]]
+    for keys in ranked[1:]:
+        if matches[keys][1] == score and (matches[keys][0] != best).any():
+            raise DlmfError(
+                f"the columns {ranked[0][0]} and {keys[0]} both name the recordings, but differently; "
+                "add the files' suffix to the cells of the right one"
+            )
     return best
 
 
-def _reach(found: np.ndarray | None) -> int:
-    return 0 if found is None else len(set(found.tolist()) - {NO_SAMPLE})
+def _reach(found: np.ndarray) -> tuple[int, int]:
+    """How many recordings are named, and by how many rows."""
+    named = found[found != NO_SAMPLE]
+    return len(np.unique(named)), len(named)
 
 
 def _clip_times(table: Table, count: int) -> list[tuple[float, float | None]]:

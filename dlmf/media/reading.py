@@ -13,17 +13,27 @@ import numpy as np
 from dlmf.data.dataset import USUAL_MODALITIES, MultimodalDataset
 from dlmf.data.hdf5 import open_hdf5
 from dlmf.data.joining import join
-from dlmf.data.matching import ById
+from dlmf.data.matching import ById, find_rows
 from dlmf.data.naming import UNSPLIT, as_texts, modality_name, some
 from dlmf.data.options import ReadOptions
+from dlmf.data.paths import sequence_files
 from dlmf.data.readers.clips import clip_files
 from dlmf.data.readers.file_names import ARRAY_FILE_SUFFIXES, find_tables
-from dlmf.data.readers.folders import folder_tables
+from dlmf.data.readers.folders import folder_tables, npy_content
 from dlmf.data.readers.formats import SAMPLE_TABLE_SUFFIXES, files_in
 from dlmf.data.roles import Table, find_modalities, find_roles
 from dlmf.data.settings import DatasetSettings, as_names
+from dlmf.data.steps import NO_SAMPLE
 from dlmf.errors import DlmfError, require_extra
-from dlmf.media.finding import CLIPS, Sample, is_recording, name_recordings, recording_files, samples_of
+from dlmf.media.finding import (
+    CLIPS,
+    Sample,
+    is_recording,
+    name_in,
+    name_recordings,
+    recording_files,
+    samples_of,
+)
 from dlmf.media.settings import MEDIA, ExtractionRecord, MediaSettings
 
 if TYPE_CHECKING:
@@ -68,10 +78,10 @@ class RecordingReader:
             raise DlmfError(
                 f"dataset.media.{min(media.changes)} is for recordings, and this data is not those"
             )
-        if path and path.is_file() and h5py.is_hdf5(path):
-            with open_hdf5(path) as file:
-                if MEDIA in file.attrs:
-                    options.found[MEDIA] = ExtractionRecord.from_json(file.attrs[MEDIA], path).model_dump()
+        if path and (record := _record_in(path)):
+            if self.trained and MEDIA in self.trained:
+                ExtractionRecord.read(self.trained[MEDIA], MEDIA).require_same_features(record, path)
+            options.found[MEDIA] = record.model_dump()
         return None
 
     def _find(
@@ -84,7 +94,7 @@ class RecordingReader:
             return None
         folder = path if path.is_dir() else path.parent
         is_explicit = (folder / CLIPS).is_dir() and (self.trained is None or MEDIA in self.trained)
-        if not (files := recording_files(folder)) or (not is_explicit and _holds_features(folder)):
+        if not (files := recording_files(folder)) or (not is_explicit and _holds_features(folder, files)):
             return None
         paths = find_tables(folder, options) if path.is_dir() else {UNSPLIT: path}
         if not paths:
@@ -156,6 +166,14 @@ class RecordingReader:
         return join(tables, replace(options, columns=columns))
 
 
+def _record_in(path: Path) -> ExtractionRecord | None:
+    """That of a file which `dlmf extract` wrote."""
+    if not (path.is_file() and h5py.is_hdf5(path)):
+        return None
+    with open_hdf5(path) as file:
+        return ExtractionRecord.from_json(file.attrs[MEDIA], path) if MEDIA in file.attrs else None
+
+
 def _without_table(
     folder: Path, files: list[Path], table: Table
 ) -> tuple[dict[str, Table], dict[str, list[Sample]]]:
@@ -164,6 +182,11 @@ def _without_table(
     return {UNSPLIT: table | {"ids": as_texts(recordings)}}, {UNSPLIT: samples}
 
 
-def _holds_features(folder: Path) -> bool:
-    inner = (path for path in folder.glob("[!.]*") if path.is_dir() and path.name not in ("data", "outputs"))
-    return bool(files_in(folder, (*ARRAY_FILE_SUFFIXES, ".npy"))) or any(map(clip_files, inner))
+def _holds_features(folder: Path, recordings: list[Path]) -> bool:
+    if files_in(folder, ARRAY_FILE_SUFFIXES) or npy_content(folder) or sequence_files(folder):
+        return True
+    names = np.unique([name_in(folder, path) for path in recordings])
+    folders = filter(
+        None, (clip_files(path) for path in folder.glob("[!.]*") if path.is_dir() and path.name != "outputs")
+    )
+    return any((find_rows(names, np.unique(clips.ids)) != NO_SAMPLE).any() for clips in folders)

@@ -2,6 +2,7 @@
 
 import logging
 from collections.abc import Collection, Sequence
+from dataclasses import replace
 from functools import cached_property
 from typing import Any
 
@@ -113,6 +114,8 @@ class RecordedSamples:
         starts = range(0, len(self.samples), CLIPS_PER_PART)
         steps = store.pack(self._part(modality, slice(start, start + CLIPS_PER_PART)) for start in starts)
         self._count_missing(modality, np.flatnonzero(steps.lengths == 0).tolist())
+        if self.settings.by_word and steps.width:  # The clip with the most words may lack this modality.
+            return replace(steps, length=max(1, *(len(text.split()) for text in self.transcripts)))
         return steps
 
     def _part(self, modality: str, rows: slice) -> Steps:

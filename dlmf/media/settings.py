@@ -64,6 +64,15 @@ class ExtractionRecord(Settings):
     modalities: list[str]
     model_made: Index
 
+    def require_same_features(self, other: Self, source: object) -> None:
+        """Refuse features that were made otherwise than a trained model's."""
+        models = [f"{modality}_model" for modality in self.modalities if modality in other.modalities]
+        differing = [name for name in models if self.digests.get(name) != other.digests.get(name)]
+        differing += [name for name in FIXED if getattr(self.settings, name) != getattr(other.settings, name)]
+        if differing:
+            own = getattr(self.settings, differing[0])
+            raise DlmfError(f"{source} was not made with this model's dataset.media.{differing[0]}={own}")
+
     @classmethod
     def from_json(cls, text: Any, source: object) -> Self:
         try:

@@ -25,7 +25,8 @@ def folder(tmp_path_factory, record, tone, portrait):
     for n in range(12):
         frames = [] if n == 0 else [np.roll(portrait, n, 1) * (n != 2)] * 6
         record(folder / f"clips/clip{n}.mp4", None if n == 1 else tone(0.55, 200 + 100 * n), frames=frames)
-        rows.append({"id": f"clip{n}", "text": ["good films", "very bad"][n % 2] * (n < 11), "label": n / 4})
+        text = "bad " * 7 if n == 0 else ["good films", "very bad"][n % 2] * (n < 11)
+        rows.append({"id": f"clip{n}", "text": text, "label": n / 4})
     pd.DataFrame(rows[::-1]).to_csv(folder / "labels.csv", index=False)
     return folder
 
@@ -59,7 +60,7 @@ def test_what_a_clip_lacks_is_missing_and_counted(folder, media, read, caplog):
     }
     assert [lengths["video"][f"clip{n}"] for n in range(4)] == [0, 2, 0, 2]
     assert [lengths["audio"][f"clip{n}"] for n in range(3)] == [6, 0, 6]
-    assert [lengths["text"][f"clip{n}"] for n in (0, 1, 11)] == [5, 4, 8]
+    assert [lengths["text"][f"clip{n}"] for n in (0, 1, 11)] == [9, 4, 8]
     for what, name in {"picture": "clip0", "sound": "clip1", "face": "clip2"}.items():
         assert any(line.startswith(f"1 clip(s) have no {what}") and name in line for line in caplog.messages)
 
@@ -92,6 +93,9 @@ def test_extracted_features_train_the_same_model_which_still_reads_clips(run, fo
     pd.testing.assert_frame_equal(again.predictions, run.predictions, atol=1e-5)
     tables = [dlmf.load(own.checkpoint).predict(folder / "clips/clip5.mp4") for own in (run, again)]
     pd.testing.assert_frame_equal(*tables, atol=1e-5)
+    cli("extract", f"dataset.path={folder}", "hydra.run.dir=other", *given, "dataset.media.audio_rate=5")
+    with pytest.raises(DlmfError, match="audio_rate=10"):
+        dlmf.load(run.checkpoint).predict("other/features.h5")
 
 
 def test_a_models_encoders_may_move_but_its_features_may_not_change(run, folder, media, tiny, tmp_path):
@@ -155,22 +159,35 @@ def test_a_text_encoder_is_tuned_on_the_transcripts_alone(folder, media, tmp_pat
 
 def test_rows_may_be_parts_of_a_recording_which_then_form_a_group(record, tone, read, tmp_path):
     sound = tone(4)
-    record(tmp_path / "tapes/day 1.flac", sound)
+    record(tmp_path / "tapes/di\u0301a 1.flac", sound)
     record(tmp_path / "tapes/day 2.wav", sound[16_000:40_000])
     rows = [
         "file;start;end;label",
-        "tapes\\day 1.flac;0:03;;1",
-        "tapes\\day 1.flac;1;2,5;2",
+        "tapes\\día 1.flac;0:03;;1",
+        "tapes\\día 1.flac;1;2,5;2",
         "day 2;;;3",
         "day 3;;;4",
     ]
     (tmp_path / "labels.csv").write_text("\r\n".join(rows))
     split = read(tmp_path)
-    assert split.ids.tolist() == ["day 1_3", "day 1_1", "day 2_0"]
-    assert split.groups.tolist() == ["day 1", "day 1", "day 2"] and split.positions[1] < split.positions[0]
+    assert split.ids.tolist() == ["día 1_3", "día 1_1", "day 2_0"]
+    assert split.groups.tolist() == ["día 1", "día 1", "day 2"] and split.positions[1] < split.positions[0]
     audio = split.features["audio"]
     assert audio.lengths.tolist() == [10, 15, 15]
     np.testing.assert_allclose(audio[1], audio[2], atol=0.05)
+
+
+def test_row_numbers_are_not_taken_for_numbered_recordings(record, tone, read, tmp_path):
+    for n in (1, 2):
+        record(tmp_path / f"tapes/{n}.wav", tone(n))
+    (tmp_path / "run").mkdir()
+    (tmp_path / "run/predictions.csv").write_text("id,prediction\n1,0\n")
+    for rows, lengths in [("1,2.wav,1\n2,1.wav,2", [20, 10]), ("1,2,1\n2,2,1\n3,1,2", [20, 20, 10])]:
+        (tmp_path / "labels.csv").write_text(f"id,tape,label\n{rows}\n")
+        assert read(tmp_path).features["audio"].lengths.tolist() == lengths
+    (tmp_path / "labels.csv").write_text("id,tape,label\n1,2,1\n2,1,2\n")
+    with pytest.raises(DlmfError, match="id and tape both name"):
+        read(tmp_path)
 
 
 def test_recordings_give_the_modalities_that_features_beside_them_lack(record, tone, read, tmp_path):
