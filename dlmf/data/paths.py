@@ -50,7 +50,9 @@ def _folder_tables(name: str, folder: Path, options: ReadOptions) -> dict[str, T
     if tables := find_tables(folder, options):
         return folder_tables(folder, tables, options)
     files = files_in(folder, ARRAY_FILE_SUFFIXES)
-    if (per_split := by_split(files)) and (len(files) > 1 or files[0].stem.isalpha()):
+    per_split = by_split(files)
+    is_whole = "train" in per_split or len(per_split) == len(files)
+    if per_split and is_whole and (len(files) > 1 or files[0].stem.isalpha()):
         return gather_tables({split: file_content(path, options) for split, path in per_split.items()})
     if len(files) == 1:
         return gather_tables(file_content(files[0], options), options.modalities or ())

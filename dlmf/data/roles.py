@@ -40,6 +40,11 @@ _TABLE_IDS = (
     "",
     "unnamed:_0",
 )
+_OR_EMBEDDINGS = {
+    key
+    for key in RESERVED
+    if re.fullmatch("(sentence|utterance|user|person|patient|dialog.?.?|session)s?", key)
+}
 _MODALITY_LABELS = re.compile(r"(?:regression_)?labels?_(.+)")
 _INITIALS = {name[0]: name for name in USUAL_MODALITIES}
 
@@ -75,6 +80,7 @@ def find_roles(table: Table, options: ReadOptions) -> dict[str, list[str]]:
         "split": [*COLUMN_NAMES["split"], *(key for key in table if _names_splits(table[key]))],
         "transcripts": [*COLUMN_NAMES["transcripts"], *(key for key in ["text"] if _is_text(table.get(key)))],
     }
+    taken |= _embeddings(table)
     for role, aliases in guesses.items():
         if role not in roles and (keys := [key for key in aliases if key in table and key not in taken]):
             roles[role] = keys[:1]
@@ -85,7 +91,16 @@ def find_roles(table: Table, options: ReadOptions) -> dict[str, list[str]]:
             roles[modality] = [key for key in dict.fromkeys(keys) if key not in described]
             if not roles[modality]:
                 raise DlmfError(f"dataset.columns.{modality} names only {some(keys)}, which is no feature")
-    return roles
+    return {role: keys for role, keys in roles.items() if keys}  # An empty list says that there is none.
+
+
+def _embeddings(table: Table) -> set[str]:
+    """The keys, such as `sentence` or `user`, that usually describe a sample but here hold its features."""
+    return {
+        key
+        for key in table.keys() & _OR_EMBEDDINGS
+        if _holds_features(key, table[key]) and getattr(table[key], "shape", ())[1:] != (1,)
+    }
 
 
 def find_modalities(table: Table, roles: dict[str, list[str]], options: ReadOptions) -> dict[str, list[str]]:
@@ -93,7 +108,8 @@ def find_modalities(table: Table, roles: dict[str, list[str]], options: ReadOpti
     found = {role: keys for role, keys in roles.items() if role not in COLUMN_NAMES}
     taken = {key for keys in roles.values() for key in keys}
     asked_for = {plain_name(name) for name in options.modalities or ()}
-    free = [key for key in table if key not in taken and key not in RESERVED]
+    reserved = RESERVED - _embeddings(table)
+    free = [key for key in table if key not in taken and key not in reserved]
     keys = [
         key
         for key in free

@@ -87,8 +87,8 @@ def line_up(roster: Roster, split: str, given: Table, features: Table, others: T
     Args:
         others: columns with no role, one of which may turn out to hold the ids.
     """
-    from_file = any(is_pandas(values) and "path" in values.attrs for values in given.values())
     parts = (given, features)
+    is_table = any(is_pandas(values) for part in parts for values in part.values())
     for part in parts:
         part.update({key: indexed(values) for key, values in part.items()})
     _resolve_indexes(split, given, features)
@@ -97,7 +97,7 @@ def line_up(roster: Roster, split: str, given: Table, features: Table, others: T
         ids = as_sample_ids(given["ids"], describe(split, "ids")) if "ids" in given else None
         if ids is not None and (twice := repeated(ids)):
             log.warning("%s has %d id(s) more than once: %s", describe(split, "ids"), len(twice), some(twice))
-        return LinedUp(from_file and ids is not None, np.ones(0 if ids is None else len(ids), bool))
+        return LinedUp(is_table and ids is not None, np.ones(0 if ids is None else len(ids), bool))
 
     positional = [key for part in parts for key in part if not isinstance(part[key], ById)]
     if "ids" not in given:

@@ -79,7 +79,7 @@ class DatasetSettings(Settings):
         columns = {
             roles.get(role, modality_name(role)): names if isinstance(names, list) else [names]
             for role, names in given.items()
-            if names
+            if names is not None
         }
         axes = self.time_axis
         limit = None if self.memory_gb is None else self.memory_gb * 2**30

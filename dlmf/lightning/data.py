@@ -68,7 +68,10 @@ class EvaluationSet:
 def _labels_of(dataset: MultimodalDataset, name: str) -> np.ndarray:
     split = dataset.splits.get(name)
     if split is None or len(split) == 0 or split.labels is None:
-        raise DlmfError(f"training needs labelled samples in the {name} split, and this data has none")
+        remedy = "; dataset.label_key names their column" * (name == "train")
+        raise DlmfError(
+            f"training needs labelled samples in the {name} split, and this data has none{remedy}"
+        )
     return split.labels
 
 

@@ -38,6 +38,7 @@ TABLE = pd.DataFrame({"id": IDS, "label": X[:, 0]})
         {"audio": AUDIO[::-1], "ids": IDS, "labels": X[:, 0]},
         {"audio": AUDIO[::-1].reset_index(names="id"), "table": TABLE},
         {"audio": pd.DataFrame(X)[::-1], "ids": TABLE.id, "labels": TABLE.label},
+        {"audio": AUDIO[::-1], "labels": TABLE.assign(speaker="me")},
         {"audio": X[::-1], "table": TABLE[::-1]},
         {"audio": {f"clips/{name.lower()}.wav": x for name, x in zip(IDS, X, strict=True)}, "table": TABLE},
         {name: {"audio": x, "label": x[0]} for name, x in zip(IDS, X, strict=True)},
@@ -195,3 +196,8 @@ def test_words_and_their_timings_are_no_modality():
 def test_pooling_fills_in_missing_labels():
     pool = concatenate([read({"audio": X, "labels": X[:, 0]}), read({"audio": X})])
     assert np.isnan(pool.labels[:, 0]).tolist() == [False] * 6 + [True] * 6
+
+
+def test_a_name_does_not_make_features_a_description():
+    split = read({"sentence": X, "user": X, "session": [1, 1, 1, 2, 2, 2]}, columns={"groups": []})
+    assert list(split.features) == ["sentence", "user"] and split.groups is split.transcripts is None

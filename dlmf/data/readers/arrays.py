@@ -37,13 +37,19 @@ def gather_tables(content: Mapping[Any, Any], modalities: Collection[str] = ()) 
     tables: dict[str, Table] = defaultdict(dict)
     for (path, values), (split, key) in zip(entries, nested, strict=True):
         split, key = in_names.get(key, (split, key)) if split == UNSPLIT else (split, key)
-        for name, column in (
-            table_columns(values) if key in _TABLES and is_pandas(values) else {key: values}
-        ).items():
+        columns = table_columns(values) if _is_table(key, values) else {key: values}
+        for name, column in columns.items():
             if name in tables[split]:
                 raise DlmfError(f"two entries both mean {describe(split, name)}; one is {'/'.join(path)}")
             tables[split][name] = column
     return _with_unsplit_placed(dict(tables))
+
+
+def _is_table(key: str, values: Any) -> bool:
+    """Whether a DataFrame is a table of samples. Under `labels` it is if it has both ids and a label."""
+    names = set(map(plain_name, values.columns)) if is_pandas(values) and values.ndim == 2 else set()
+    describes = all(names & set(COLUMN_NAMES[role]) for role in ("ids", "labels"))
+    return bool(names) and (key in _TABLES or (key in COLUMN_NAMES["labels"] and describes))
 
 
 def table_columns(table: Any) -> Table:
@@ -74,29 +80,38 @@ def is_by_id(content: Mapping[Any, Any], is_likely: bool) -> bool:
     return not isinstance(next(iter(content.values())), Mapping)
 
 
+def _fits_siblings(content: Mapping[Any, Any], siblings: Mapping[str, Any]) -> bool:
+    """Whether what lies beside a small dict suggests that its keys are ids."""
+    counts = {len(x) for x in siblings.values() if isinstance(x, list) or getattr(x, "shape", ())}
+    if all(
+        getattr(values, "shape", (0,))[:1] in [(count,) for count in counts] for values in content.values()
+    ):
+        return False  # Each entry has a row per sample.
+    keyed = (
+        x.index if is_pandas(x) else x for x in siblings.values() if is_pandas(x) or isinstance(x, Mapping)
+    )
+    return bool(siblings.keys() & {*_TABLES, *COLUMN_NAMES["ids"]}) or any(
+        key in x for x in keyed for key in content
+    )
+
+
 def _flatten(
     content: Mapping[Any, Any], path: Keys, modalities: Collection[str]
 ) -> Iterator[tuple[Keys, Any]]:
     if len(path) > _MAX_NESTING:
         raise DlmfError(f"{'/'.join(path)} is nested too deeply; expected split/modality")
     names = {key: plain_name(key) for key in content}
-    has_ids = not {*_TABLES, *COLUMN_NAMES["ids"]}.isdisjoint(names.values())
-    inner_keys = {key: set(values) for key, values in content.items() if isinstance(values, Mapping)}
-    indexes = [values.index for values in content.values() if is_pandas(values)]
     for key, values in content.items():
         inner = (*path, *names[key].strip("/").split("/"))
         if inner[-1] in _TABLES and isinstance(values, str | PathLike):
             from dlmf.data.readers.tables import read_table
 
             values = read_table(Path(values).expanduser())
-        if key in inner_keys:
-            others = [keys for other, keys in inner_keys.items() if other != key] + indexes
-            is_likely = has_ids or modality_name(inner[-1]) in modalities
-            is_likely = is_likely or any(not inner_keys[key].isdisjoint(keys) for keys in others)
-            is_container = inner[-1] in (*_CONTAINERS, "masks", "mask", "lengths")
-            if (len(inner) > 1 or not split_name(inner[0])) and is_by_id(
-                values, is_likely and not is_container
-            ):
+        if isinstance(values, Mapping):
+            siblings = {names[other]: content[other] for other in content if other != key}
+            is_likely = modality_name(inner[-1]) in modalities or _fits_siblings(values, siblings)
+            is_likely = is_likely and inner[-1] not in (*_CONTAINERS, "masks", "mask", "lengths")
+            if (len(inner) > 1 or not split_name(inner[0])) and is_by_id(values, is_likely):
                 yield inner, ById.from_mapping(values)
             else:
                 yield from _flatten(values, inner, modalities)

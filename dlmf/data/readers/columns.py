@@ -4,6 +4,7 @@ import re
 from collections.abc import Mapping, Sequence
 from typing import Any
 
+import h5py
 import numpy as np
 from numpy.typing import NDArray
 
@@ -27,6 +28,7 @@ def as_array(values: Any) -> NDArray[Any]:
         values = np.where(values.mask, np.nan, values.data)
     if isinstance(values, list | tuple):
         values = [as_array(row) if hasattr(row, "detach") else row for row in values]
+        values = [row[()] if isinstance(row, h5py.Dataset) else row for row in values]
     try:
         return np.asarray(values)
     except DlmfError:

@@ -1,7 +1,7 @@
 """What the files in a folder are, as far as their names tell: tables of samples, splits or features."""
 
 import re
-from collections.abc import Mapping, Sequence
+from collections.abc import Sequence
 from pathlib import Path
 
 from dlmf.data.dataset import USUAL_MODALITIES
@@ -37,13 +37,17 @@ def by_split(paths: Sequence[Path]) -> dict[str, Path]:
 
 def find_tables(folder: Path, options: ReadOptions) -> dict[str, Path]:
     """The table of samples in `folder`, under `UNSPLIT`, or one for each split. Empty if there is none."""
-    paths = [path for path in files_in(folder, SAMPLE_TABLE_SUFFIXES) if not names_features(path, options)]
+    tables = files_in(folder, SAMPLE_TABLE_SUFFIXES)
+    paths = [path for path in tables if not names_features(path, options)]
+    paths = paths or [path for path in tables if _has_labels(path, options)]
+    # Beside arrays that need no table, some other CSV file may lie.
+    if has_arrays := bool(files_in(folder, (*ARRAY_FILE_SUFFIXES, ".npy"))):
+        paths = [
+            path for path in paths if plain_name(path.stem) in _TABLE_NAMES[:3] or _has_labels(path, options)
+        ]
     for name in _TABLE_NAMES:
         if named := [path for path in paths if plain_name(path.stem) == name]:
             return {UNSPLIT: named[0]}
-    has_arrays = bool(files_in(folder, (*ARRAY_FILE_SUFFIXES, ".npy")))
-    # Beside arrays that need no table, some other CSV file may lie.
-    paths = [path for path in paths if not has_arrays or _has_labels(path, options)]
     if per_split := by_split(paths):
         return per_split
     if len(paths) > 1 and not has_arrays:
@@ -65,22 +69,20 @@ def read_samples(path: Path) -> Table:
     return table_columns(read_table(path))
 
 
-def clip_folders(folder: Path, paths: Mapping[str, Path]) -> list[tuple[str, Path]]:
-    """Each `modality/`, or with a table per split each `split/modality/` or `modality/split/`."""
+def clip_folders(folder: Path) -> list[tuple[str, str, Path]]:
+    """The split, modality and path of each `modality/`, `split/modality/` or `modality/split/`."""
 
     def inside(place: Path) -> list[Path]:
         return sorted(path for path in place.glob("[!.]*") if path.is_dir())
 
     found = []
     for outer in inside(folder):
-        if split := split_name(outer.name):
-            found += [(split, inner) for inner in inside(outer) if split in paths]
-        elif inner_splits := [
-            (s, inner) for inner in inside(outer) if (s := split_name(inner.name)) and s in paths
-        ]:
-            found += inner_splits
+        name = plain_name(outer.name)
+        if split := split_name(name):
+            found += [(split, plain_name(inner.name), inner) for inner in inside(outer)]
         else:
-            found.append((UNSPLIT, outer))
+            parts = [(split, name, inner) for inner in inside(outer) if (split := split_name(inner.name))]
+            found += parts or [(UNSPLIT, name, outer)]
     return found
 
 

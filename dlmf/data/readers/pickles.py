@@ -96,13 +96,18 @@ def _as_columns(samples: Any, what: str) -> dict[Any, Any]:
             return _dialogue_columns(dicts, *samples[len(dicts) : len(dicts) + 2])
         if len(dicts) == len(samples):
             keys = dict.fromkeys(key for sample in samples for key in sample)
-            return {key: [sample.get(key) for sample in samples] for key in keys}
+            return {key: [_plain(sample.get(key)) for sample in samples] for key in keys}
         if all(map(_is_misa_sample, samples)):
             return _misa_columns(samples)
     raise DlmfError(
         f"{what} holds a {type(samples).__name__} in no known layout; expected a dict of arrays, a list "
         "with a dict per sample, or MISA's list of ((word ids, visual, acoustic, words), label, id)"
     )
+
+
+def _plain(value: Any) -> Any:
+    """A single number or string as such, though HDF5 holds it as an array with no axes."""
+    return value[()] if getattr(value, "shape", None) == () and hasattr(value, "asstr") else value
 
 
 def _dialogue_columns(parts: Sequence[Mapping[Any, Any]], train: Any, test: Any) -> dict[str, Any]:

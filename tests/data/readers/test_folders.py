@@ -128,6 +128,29 @@ def test_a_table_beside_one_file_of_features(form, tmp_path):
     assert split.features["audio"].real().tolist() == split.labels.tolist()
 
 
+@pytest.mark.parametrize("pattern", ["{split}/audio", "audio/{split}"])
+def test_folders_of_clips_by_split_give_the_splits(pattern, tmp_path):
+    for row, name in enumerate(IDS):
+        (folder := tmp_path / pattern.format(split="test" if row > 8 else "train")).mkdir(
+            parents=True, exist_ok=True
+        )
+        np.save(folder / name, AUDIO[name])
+    TABLE.to_csv(tmp_path / "labels.csv")
+    np.save(tmp_path / "video.npy", FACE)
+    test = read(tmp_path)
+    assert test.ids.tolist() == IDS[9:] and test.features["audio"][0].tolist() == AUDIO[IDS[9]].tolist()
+    assert test.features["video"].real().tolist() == FACE[9:].to_numpy().tolist()
+
+
+def test_hdf5_with_a_group_per_sample(tmp_path):
+    with h5py.File(tmp_path / "clips.h5", "w") as file:
+        for name, label in zip(IDS, TABLE.label, strict=True):
+            file.create_group(name).update(audio=AUDIO[name], label=label, text="hello")
+    split = read(tmp_path)
+    assert split.labels[:, 0].tolist() == TABLE.label.tolist() and split.transcripts[0] == "hello"
+    assert split.features["audio"][3].tolist() == AUDIO[IDS[3]].tolist()
+
+
 def test_a_file_per_split_with_an_ending(tmp_path):
     for split, count in {"train": 5, "val": 2, "test": 3}.items():
         np.savez(tmp_path / f"{split}_data.npz", audio=RANDOM.random((count, 2)))
