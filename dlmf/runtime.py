@@ -7,10 +7,8 @@ import warnings
 from collections.abc import Iterator
 from contextlib import contextmanager
 from functools import cache
-from pathlib import Path
 
 import numpy as np
-import psutil
 import torch
 from torch.nn.attention import SDPBackend, sdpa_kernel
 
@@ -121,20 +119,3 @@ def is_out_of_memory(error: BaseException) -> bool:
     if isinstance(error, MemoryError | torch.OutOfMemoryError):
         return True
     return isinstance(error, RuntimeError) and bool(OUT_OF_MEMORY.search(str(error)))
-
-
-def available_memory(root: Path = Path("/")) -> int:
-    """The host's free bytes, or fewer under `ulimit -d` or a control group's limit, as in Slurm or Docker."""
-    room, mount = [psutil.virtual_memory().available], root / "sys/fs/cgroup"
-    listing = root / "proc/self/cgroup"
-    for line in listing.read_text().splitlines() if listing.exists() else ():
-        _, controllers, group = line.split(":", 2)
-        # Version 2 names no controller, and version 1 has a tree for each.
-        file = {"": "memory.max", "memory": "memory.limit_in_bytes"}.get(controllers)
-        for folder in (Path(group), *Path(group).parents) if file else ():
-            limit = Path(f"{mount}/{controllers}/{folder}/{file}")
-            if limit.exists() and (text := limit.read_text().strip()).isdigit():
-                room.append(int(text) - psutil.Process().memory_info().rss)
-    if hasattr(psutil, "RLIMIT_DATA") and (cap := psutil.Process().rlimit(psutil.RLIMIT_DATA)[0]) > 0:
-        room.append(cap - psutil.Process().memory_info().data)
-    return min(room)

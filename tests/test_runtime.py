@@ -8,7 +8,8 @@ from dlmf.config.composing import compose
 from dlmf.config.run import RunSettings
 from dlmf.data.loading import load_dataset
 from dlmf.errors import DlmfError
-from dlmf.runtime import available_memory, choose_device
+from dlmf.memory import available_memory
+from dlmf.runtime import choose_device
 from dlmf.search.hardware import plan_workers
 
 

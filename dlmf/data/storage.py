@@ -11,11 +11,11 @@ from numpy.typing import NDArray
 
 from dlmf.data.steps import Steps
 from dlmf.errors import DlmfError
+from dlmf.memory import available_memory
 
 log = logging.getLogger(__name__)
 
-_SMALL = 2**26
-_MOST_IN_MEMORY = 2**30
+_LEAST_IN_MEMORY, _MOST_IN_MEMORY = 2**26, 2**30
 # float32 has 24 bits, so a feature this large that varies by under a thousandth keeps few of them.
 _LARGE_VALUE, _SMALL_CHANGE = 2**16, 1e-3
 
@@ -34,13 +34,11 @@ class Store:
 
     def fits(self, size: int) -> bool:
         """Whether `size` more bytes may be held in memory."""
-        if self.folder is None or (self.limit is None and self.held + size <= _SMALL):
+        if self.folder is None:
             return True
         if self.limit is None:
-            from dlmf.runtime import available_memory  # Here, since it imports torch.
-
-            self.limit = min(_MOST_IN_MEMORY, available_memory() // 3)
-        return self.held + size <= self.limit
+            self.limit = np.clip(available_memory() // 3, _LEAST_IN_MEMORY, _MOST_IN_MEMORY)
+        return bool(self.held + size <= self.limit)
 
     def pack(self, parts: Iterable[Steps]) -> Steps:
         """The samples of one or more `parts` in turn, copied without their padding a block at a time."""

@@ -6,7 +6,8 @@ from loky import cpu_count
 
 from dlmf.config.run import TrainerSettings
 from dlmf.data.dataset import MultimodalDataset
-from dlmf.runtime import available_memory, choose_device, usable_gpus
+from dlmf.memory import available_memory
+from dlmf.runtime import choose_device, usable_gpus
 
 # torch has 32 streams per device, and lanes must not share one.
 MAX_LANES_PER_GPU = 30

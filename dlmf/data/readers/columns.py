@@ -147,8 +147,16 @@ def as_groups(values: Any, what: str) -> NDArray[np.str_]:
     groups = np.char.strip(
         as_sample_ids(values, what) if is_pandas(values) else as_texts(as_vector(values, what))
     )
-    if missing := np.isin(groups, ("", "nan", "None", "<NA>")).sum():
-        raise DlmfError(f"{what} is missing for {missing} sample(s), which could then leak between splits")
+    if (missing := np.flatnonzero(np.isin(groups, ("", "nan", "None", "<NA>")))).size:
+        first = (
+            f"line {values.index[missing[0]]}"
+            if is_pandas(values) and "path" in values.attrs
+            else f"row {missing[0]}"
+        )
+        raise DlmfError(
+            f"{what} is missing for {len(missing)} sample(s), first in {first}, which could then leak "
+            "between splits"
+        )
     return groups
 
 

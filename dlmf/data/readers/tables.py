@@ -98,7 +98,7 @@ def find_delimiter(text: str) -> str:
     """The first delimiter that splits most of the leading lines. Spaces only separate numbers."""
     head = re.sub(r'"[^"]*"', "quoted", text[:500_000]).split("\n")
     lines = [line for line in head if line.strip()][:200]
-    for delimiter in _DELIMITERS:
+    for delimiter in _DELIMITERS if lines else ():
         counts = [line.count(delimiter) for line in lines]
         # A list in a cell, such as happy|calm, is absent from the header, where a comma is not.
         in_cells = delimiter != "," and "," in (first := lines[0]) and delimiter not in first

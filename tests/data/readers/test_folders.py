@@ -174,6 +174,7 @@ class Payload:
         ("clip03.pt", lambda path: torch.save(torch.ones(2, 3), path), "more than once: 'clip03'"),
         ("new.pt", lambda path: torch.save(Payload(), path), "more than tensors"),
         ("new.mat", lambda path: savemat(path, {"a": np.ones(3), "b": np.ones(3)}), "one array"),
+        ("new.csv", lambda path: path.write_text(""), "new.csv is empty"),
         ("new.csv", lambda path: path.write_text("a,b,c\n1,2,3\n4,5"), "line 3"),
     ],
 )
