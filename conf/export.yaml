@@ -3,7 +3,7 @@ defaults:
   - _checkpoint
   - _self_
 
-masks: false  # Also take NAME_mask inputs. Without them, a step of only zeros and NaN is absent.
+masks: false  # Also take NAME_mask inputs. Without them, a sequence's step of only zeros and NaN is absent.
 
 hydra:
   help:

@@ -148,6 +148,10 @@ class _Joining:
                 has_labels_per_step(given.get("labels"), steps) if stated is None else stated
             )
         per_step = found["labels_per_step"] and any(values.length > 1 for values in steps.values())
+        if options.labels_per_step and options.for_training and not per_step:
+            raise DlmfError("dataset.labels_per_step is true, but no modality has more than one step")
+        if options.columns.get("split") and name != UNSPLIT:
+            raise DlmfError(f"dataset.columns.split is given, but the data is split already, as in {name}")
         stepwise: Table = {
             key: given.pop(key) for key in ("labels", "transcripts") if per_step and key in given
         }

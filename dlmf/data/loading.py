@@ -17,7 +17,7 @@ from dlmf.data.benchmarks.sources import Source
 from dlmf.data.dataset import MultimodalDataset
 from dlmf.data.hdf5 import group_content, naming_damage
 from dlmf.data.joining import join
-from dlmf.data.naming import UNSPLIT, choose_modalities
+from dlmf.data.naming import UNSPLIT, choose_modalities, modality_name
 from dlmf.data.options import ReadOptions
 from dlmf.data.paths import read_path, sequence_files
 from dlmf.data.prepared import PreparedFile, data_files, digest, file_states
@@ -71,6 +71,13 @@ def load_dataset(
     divides = bool(make_splits) or settings.fold is not None
     options = replace(settings.options(trained or {}), for_training=divides, needs_features=needs_features)
     dataset = (reader and reader(settings, options)) or _read(settings, options, sources)
+    axes, read = settings.time_axis, options.found.get("time_axis", {})
+    if axes is not None and not (
+        set(map(modality_name, axes)) <= read.keys() if isinstance(axes, Mapping) else read
+    ):
+        raise DlmfError(
+            f"dataset.time_axis is for arrays in a file per clip; those are {list(read) or 'none'}"
+        )
     dataset = BENCHMARKS[name].conform(dataset, options.task)
     limit = settings.max_steps if settings.max_steps != "auto" else (trained or {}).get("max_steps")
     if limit:

@@ -108,7 +108,10 @@ def _partition(
     count = len(sizes)
     if count < len(shares):
         unit = "distinct samples" if split.groups is None else "groups"
-        raise DlmfError(f"cannot divide {count} {unit} ({some(np.unique(names))}) into {len(shares)} parts")
+        remedy = "; dataset.columns.groups names another column, or [] for none" * (split.groups is not None)
+        raise DlmfError(
+            f"cannot divide {count} {unit} ({some(np.unique(names))}) into {len(shares)} parts{remedy}"
+        )
     classes = _classes(split.labels, rows, task)[first_rows]
     # The generator's raw stream, unlike its shuffles, is the same in every NumPy release.
     draws = np.random.PCG64(seed).random_raw(count)

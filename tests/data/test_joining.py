@@ -81,6 +81,8 @@ def test_what_is_missing_is_kept_or_named(caplog):
         ({"audio": X, "labels": X}, {"label_key": "mood"}, "label_key is 'mood'"),
         ({"audio": X, "labels": X}, {"columns": {"groups": "who"}}, "columns.groups is 'who'"),
         ({"audio": X, "labels": X}, {"align": False}, "for .csd files"),
+        ({"audio": X}, {"time_axis": 1}, "for arrays in a file per clip"),
+        ({"test": {"audio": X, "part": IDS}}, {"columns": {"split": "part"}}, "split already"),
         (TABLE.assign(text="hello"), {}, "text_encoder=roberta"),
         (TABLE, {"columns": {"audio": "label"}}, "no feature"),
         ({"train": {"ids": IDS}, "test": {"ids": IDS}, "audio": AUDIO}, {}, "in test and in another split"),

@@ -82,7 +82,7 @@ def is_by_id(content: Mapping[Any, Any], is_likely: bool) -> bool:
 
 def _fits_siblings(content: Mapping[Any, Any], siblings: Mapping[str, Any]) -> bool:
     """Whether what lies beside a small dict suggests that its keys are ids."""
-    counts = {len(x) for x in siblings.values() if isinstance(x, list) or getattr(x, "shape", ())}
+    counts = {len(x) for x in siblings.values() if isinstance(x, list) or len(getattr(x, "shape", ())) > 0}
     if all(
         getattr(values, "shape", (0,))[:1] in [(count,) for count in counts] for values in content.values()
     ):

@@ -70,7 +70,7 @@ def test_no_order_or_format_changes_a_prediction(trained, suffix, rows, face_row
     model, data_hash, expected = trained
     with tempfile.TemporaryDirectory() as name:
         folder = save(Path(name), suffix, rows, face_rows, face_columns, **csv)
-        found = model.predict(folder, time_axis=int(suffix == "mat")).set_index("id")
+        found = model.predict(folder, time_axis=1 if suffix == "mat" else None).set_index("id")
         assert found.index.tolist() == [IDS[row] for row in rows]
         pd.testing.assert_frame_equal(found.loc[IDS], expected, atol=1e-6)
         if suffix != "csv" and face_columns == [0, 1, 2]:  # Training then gives the same model too.
