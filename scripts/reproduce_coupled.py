@@ -84,7 +84,7 @@ def within(ratios: Array) -> bool:
     return bool(np.all((ratios >= 0.8) & (ratios <= 1.25)))
 
 
-fit_pinned = partial(coupled_cp, rank=RANK, pin_scale=True, batched=True)
+fit_pinned = partial(coupled_cp, rank=RANK, pin_scale=True, batched=True, warn=False)
 
 
 def noise_removal(random: np.random.Generator, runs: int = 500) -> Conditions:
@@ -117,8 +117,7 @@ def similar_factors(random: np.random.Generator, runs: int = 200) -> Conditions:
         data = with_noise(truth, NOISE, random)
         cases: list[list[Coupling]] = [[], [Coupling(THIRD_MODES, 0)], [Coupling(THIRD_MODES, sigma)]]
         alone, exact, flexible = (
-            mean_squared_errors(fit_pinned(data, noise=NOISE, couplings=case, warn=False), truth)
-            for case in cases
+            mean_squared_errors(fit_pinned(data, noise=NOISE, couplings=case), truth) for case in cases
         )
         hybrid = np.mean([bound(truth, run, cases[2]) for run in range(runs)], axis=0)
         worst.append((flexible / np.minimum(alone, exact)).max())
@@ -176,10 +175,9 @@ def gamma(random: np.random.Generator, runs: int = 100) -> Conditions:
     pairs /= pairs.sum(3, keepdims=True)
     truth = [[*pairs[0], around(clean, 0.05)], [*pairs[1], clean]]
     data = [around(full(factors), dispersion) for factors, dispersion in zip(truth, dispersions, strict=True)]
+    fit = partial(tweedie_cp, data, RANK, power=2, dispersion=dispersions, batched=True, warn=False)
     alone, coupled = (
-        mean_squared_errors(
-            tweedie_cp(data, RANK, power=2, dispersion=dispersions, couplings=couplings, batched=True), truth
-        )
+        mean_squared_errors(fit(couplings=couplings), truth)
         for couplings in ([], [TweedieCoupling(THIRD_MODES, dispersion=0.05, power=2)])
     )
     slides = np.array(
@@ -198,10 +196,10 @@ def gamma(random: np.random.Generator, runs: int = 100) -> Conditions:
 
 def joint_compression(random: np.random.Generator, runs: int = 10, rows: int = 150) -> Conditions:
     """Two exactly coupled tensors. A factor's error is the squared sine of its angle to the truth."""
-    noise, size = (10.0, 0.1), 2 * RANK
+    noise, size, exact = (10.0, 0.1), 2 * RANK, [Coupling(THIRD_MODES, 0)]
 
     def fit(data: list[Array], compress: int | None = None) -> list[Array]:
-        result = coupled_cp(data, RANK, noise=noise, couplings=[Coupling(THIRD_MODES, 0)], compress=compress)
+        result = coupled_cp(data, RANK, noise=noise, couplings=exact, compress=compress, warn=False)
         noisy, clean = (factors for _, factors in result.cp_tensors)
         return [noisy[0], noisy[2], clean[2]]
 

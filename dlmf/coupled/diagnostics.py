@@ -95,7 +95,12 @@ def _part(model: Objective, rows: Mapping[Key, Tensor]) -> Objective:
         whole = datasets[k]
         mask = None if whole.mask is None else whole.observed.index_select(1 + mode, own)
         given = {m: whole.given[m][..., own] if m == mode else whole.given[m] for m in whole.fixed}
-        datasets[k] = replace(whole.with_values(whole.values.index_select(1 + mode, own), mask), given=given)
+        half = whole.with_values(whole.values.index_select(1 + mode, own), mask)
+        # Rows that were drawn at random are no longer evenly spaced.
+        constraints = {
+            m: replace(its, smooth=0.0) if m == mode else its for m, its in whole.constraints.items()
+        }
+        datasets[k] = replace(half, given=given, constraints=constraints)
 
     def cut(link: Link) -> Link:
         if (own := rows.get(link.first.key)) is None:

@@ -60,11 +60,16 @@ def read_spreadsheet(
         raise DlmfError(f"{path} holds no numbers")
 
     id_columns, labels = _id_columns(path, names, rows, id_column, decimal), {}
-    if (blank := (rows.to_numpy() == "").all(axis=1)).any() and not id_columns:
+    if not id_columns and (blank := (rows.to_numpy() == "").all(axis=1)).any():
         line = rows.index[blank][0]
         raise DlmfError(f"{path}, line {line} is empty; delete it or, if the row is missing, write NA in it")
-    rows = rows[~blank]
     if id_columns:
+        rows = rows[
+            [
+                bool(name) or any(map(is_number, row))
+                for name, row in zip(rows[id_columns[0]], rows.to_numpy(), strict=True)
+            ]
+        ]
         ids = rows[id_columns[0]]
         if (totals := ids[ids.str.lower().isin(SUMMARIES)]).size:
             line, word = totals.index[0], totals.iloc[0]

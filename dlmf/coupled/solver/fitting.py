@@ -12,6 +12,7 @@ from dlmf.coupled.solver.algebra import factors_of, reconstruct
 from dlmf.coupled.solver.compression import compress_jointly, expand, variance_outside_core
 from dlmf.coupled.solver.dataset import Dataset
 from dlmf.coupled.solver.descent import Descent, SearchOptions, padded
+from dlmf.coupled.solver.least_squares import LEAST_RESOLUTION
 from dlmf.coupled.solver.objective import Objective
 from dlmf.coupled.solver.solo import Agreement, SoloFits, fit_alone
 from dlmf.coupled.solver.together import fit_together, resume, stacking_mode
@@ -57,15 +58,7 @@ def fit(
     model: Objective, variances: Sequence[Variance], search: SearchOptions, quick: bool = True
 ) -> Solution:
     """Minimise the model's objective. A variance of None is estimated."""
-    # Blocks of one matrix need no starts of their own, and their SVDs give their noise levels. They are
-    # fitted under their constraints only to tell whether a loss is due to those or to the coupling.
-    quick = quick and stacking_mode(model) is not None
-    quick = quick and all(len(its.shape) == 2 and its.constraints for its in model.datasets.values())
-    own = (
-        replace(model, datasets={k: replace(its, constraints={}) for k, its in model.datasets.items()})
-        if quick
-        else model
-    )
+    own = _relaxed(model) if quick else model
     solos = {k: _fit_solo(own, k, search) for k in model.datasets}
     bests = {k: solo.best for k, solo in solos.items()}
     alone = torch.cat([own.alone(k).squared_errors(best) for k, best in bests.items()], dim=1)
@@ -86,19 +79,35 @@ def fit(
             model, best, agreement, noise, alone, alone, torch.zeros_like(alone, dtype=torch.bool)
         )
 
+    own_deviances = torch.cat([own.deviances(best, alone[:, k, None]) for k, best in bests.items()], dim=1)
+
     def judged(best: Descent, agreement: Agreement, used: Tensor) -> Solution:
         errors = model.squared_errors(best)
-        contradicted = _costs_more_than_noise(model, errors, alone, noise)
+        costly = _costs_more_than_noise(model, model.deviances(best, errors), own_deviances, noise)
+        contradicted = costly & _matters(model, errors, alone)
         return Solution(model, best, agreement, used, errors, alone.minimum(errors), contradicted)
 
     solution = judged(*fit_together(model.weighted(noise), solos, search), noise)
-    if quick and solution.contradicted.any():
+    if own is not model and solution.contradicted.any():
         return fit(model, variances, search, quick=False)
     estimated = torch.tensor([its is None for its in variances], device=noise.device)
     doubted = solution.contradicted.any(1, keepdim=True) & estimated
     if doubted.any() and not any(dataset.power for dataset in model.datasets.values()):
         return judged(*_reweight(model, solos, search, noise, doubted))
     return solution
+
+
+def _relaxed(model: Objective) -> Objective:
+    """Blocks of one matrix need no starts of their own, so SVDs can stand in for their constrained fits.
+
+    Those are only needed to tell whether a large loss is due to the constraints or to the coupling.
+    """
+    blocks = model.datasets
+    if stacking_mode(model) is None or not all(
+        len(its.shape) == 2 and its.constraints for its in blocks.values()
+    ):
+        return model
+    return replace(model, datasets={k: replace(its, constraints={}) for k, its in blocks.items()})
 
 
 def _fit_solo(model: Objective, index: int, search: SearchOptions) -> SoloFits:
@@ -126,20 +135,21 @@ def _each(model: Objective, name: str) -> Tensor:
     return torch.stack([getattr(dataset, name) for dataset in model.datasets.values()], dim=1)
 
 
-def _costs_more_than_noise(model: Objective, errors: Tensor, alone: Tensor, noise: Tensor) -> Tensor:
+def _costs_more_than_noise(model: Objective, deviances: Tensor, alone: Tensor, noise: Tensor) -> Tensor:
     """A true coupling costs about σ² for each value that it ties. Allow twice that, and 6 deviations."""
-    tied = torch.zeros_like(errors)
+    tied = torch.zeros_like(deviances)
     for k, mode in model.coupled:
         components = {
             r for link in model.links for s in link.sides if s.key == (k, mode) for r in s.components
         }
         tied[:, k] += len(components) * model.datasets[k].shape[mode]
-    # A Tweedie dispersion is not in units of the squared error.
-    in_units = noise.new_tensor([not dataset.power for dataset in model.datasets.values()])
-    variance = (noise * in_units).maximum(alone / _each(model, "spare_entries").clamp(min=1))
+    variance = noise.maximum(alone / _each(model, "spare_entries").clamp(min=1))
+    return deviances - alone > variance * (2 * tied + 6 * (2 * tied).sqrt())
+
+
+def _matters(model: Objective, errors: Tensor, alone: Tensor) -> Tensor:
     of_error, of_explained = NEGLIGIBLE_SHARES
-    negligible = (of_error * alone).minimum(of_explained * (_each(model, "energy") - alone))
-    return errors - alone > (variance * (2 * tied + 6 * (2 * tied).sqrt())).maximum(negligible)
+    return errors - alone > (of_error * alone).minimum(of_explained * (_each(model, "energy") - alone))
 
 
 def _reweight(
@@ -209,6 +219,8 @@ def fit_compressed(
     discarded = (_each(model, "energy") - _each(small.model, "energy")).clamp(min=0)
     trace = small.best.trace + (discarded / noise).sum(1, keepdim=True)
     best = Descent(expand(small.best.factors, bases), trace, small.best.converged)
-    errors = model.squared_errors(best)
+    errors = small.errors + discarded
+    if (_each(model, "rounding") > LEAST_RESOLUTION * errors).any():
+        errors = model.squared_errors(best)
     alone = (errors - small.errors + small.errors_alone).clamp(min=0)
     return replace(small, model=model, best=best, errors=errors, errors_alone=alone)

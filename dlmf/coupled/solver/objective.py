@@ -88,6 +88,10 @@ class Objective(ABC):
         """Σ (y − ŷ)² / ŷ^power over the only dataset, (problems,)."""
         return self.squared_errors(best)[:, 0]
 
+    def deviances(self, best: Descent, squared_errors: Tensor) -> Tensor:
+        """Per dataset, the loss that noise makes about σ² or φ for each degree of freedom."""
+        return squared_errors
+
     def squared_errors(self, best: Descent) -> Tensor:
         """‖Y − model‖² over the observed entries, (problems, datasets)."""
         errors = []

@@ -125,6 +125,10 @@ class Tweedie(Objective):
             result[index, mode], result[carrier] = result[index, mode] / sums, result[carrier] * sums
         return result
 
+    def deviances(self, best: Descent, squared_errors: Tensor) -> Tensor:
+        assert best.errors is not None
+        return 2 * best.errors
+
     def residual_statistic(self, best: Descent) -> Tensor:
         [(index, dataset)] = self.datasets.items()
         mean = reconstruct(factors_of(best.factors, index))
