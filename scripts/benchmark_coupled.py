@@ -90,18 +90,18 @@ def one_tensor(shape: tuple[int, ...], rank: int, random: np.random.Generator) -
     seconds, (model, errors) = timed(lambda: parafac(y, rank, return_errors=True), repeats=1)
     row(f"{case}: default", (seconds, error([y], [model])), ours)
 
-    seconds, fit = timed(lambda: coupled_cp(y, rank, starts=1, tolerance=SAME))
-    ours = seconds, error([y], fit.cp_tensors)
-    runs = []
+    fit_ours = partial(coupled_cp, y, rank, starts=1, tolerance=SAME)
+    ours, runs = (np.inf, error([y], fit_ours().cp_tensors)), []
     for init, seed in [("svd", 0), *(("random", seed) for seed in range(5))]:
         options = {"init": init, "random_state": seed}
         if init == "random":
             errors = parafac(y, rank, n_iter_max=30, return_errors=True, **options)[1]
         if sweeps := sweeps_to_reach(errors, ours[1]):
-            seconds, model = timed(
-                partial(parafac, y, rank, sweeps, tol=0, **options), repeats=2 if y.size > 2e6 else 5
-            )
+            # In turns, so that both libraries meet the same load on the machine.
+            repeats = 2 if y.size > 2e6 else 5
+            seconds, model = timed(partial(parafac, y, rank, sweeps, tol=0, **options), repeats)
             runs.append((seconds, error([y], [model])))
+            ours = min(ours[0], timed(fit_ours, repeats)[0]), ours[1]
     if runs:
         row(f"{case}: same error ({len(runs)} of TensorLy's 6 starts reach it)", min(runs), ours)
 
