@@ -1,4 +1,4 @@
-"""The worked example of docs/coupled.md: what coupling to the amino acids does for a noisy Dorrit dataset.
+"""Two fluorescence datasets: how well new samples are predicted, and what coupling does under heavy noise.
 
 The true concentrations only score the fits, by the cosine between each and its estimate.
 """
