@@ -19,7 +19,7 @@ def owner(folder: Path) -> str | None:
     """The command whose results are in the folder. A run that failed before it saved any leaves it free."""
     if (folder / "sweep.json").exists():
         return "dlmf sweep"
-    if (folder / "factors.npz").exists():
+    if (folder / "factors.npz").exists() or (folder / "diagnostics.png").exists():
         return "dlmf decompose"
     if (folder / "metrics.json").exists() or (folder / "last.ckpt").exists():
         return "dlmf train" if (folder / "run.json").exists() else "another program"

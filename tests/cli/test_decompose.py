@@ -151,7 +151,8 @@ def test_a_saved_fit_scores_new_files_and_starts_new_fits(cli, decompose, data):
     np.testing.assert_allclose(fitted[["score_0", "score_1"]], arrays["cube/factor_0"])
     np.save("few.npy", data[0][:3])
     Path("new.yaml").write_text("datasets: {cube: {file: few.npy}}")
-    cli("decompose", "problem=new.yaml", "project=run", "hydra.run.dir=scored")
+    for _ in range(2):
+        cli("decompose", "problem=new.yaml", "project=run", "hydra.run.dir=scored")
     columns = ["score_0", "score_1", "leverage"]
     np.testing.assert_allclose(pd.read_csv("scored/samples.csv")[columns], fitted[columns][:3], atol=0.02)
     with pytest.raises(SystemExit, match="rank has no effect"):
@@ -181,8 +182,8 @@ def test_other_results_are_never_overwritten(cli, small_file, tmp_path):
     cli("train", f"dataset.path={small_file}", "trainer.max_epochs=1", "hydra.run.dir=trained")
     for _ in range(2):
         cli("decompose", "problem=demo", "starts=1", "hydra.run.dir=fitted")
-    for folder in ("trained", "fitted"):
+    for folder, owner in {"trained": "dlmf train", "fitted": "another command"}.items():
         before = (tmp_path / folder / "metrics.json").read_bytes()
-        with pytest.raises(SystemExit, match="holds the results of another command"):
+        with pytest.raises(SystemExit, match=f"holds the results of {owner}"):
             cli("decompose", "problem=demo", "starts=2", f"hydra.run.dir={folder}")
         assert (tmp_path / folder / "metrics.json").read_bytes() == before
