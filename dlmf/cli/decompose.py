@@ -7,7 +7,8 @@ from hydra.core.hydra_config import HydraConfig
 from omegaconf import DictConfig, OmegaConf
 
 from dlmf.cli.launch import run_folder
-from dlmf.config.values import CONFIG_FOLDER, to_plain
+from dlmf.config.composing import given_settings
+from dlmf.config.values import CONFIG_FOLDER, flatten, to_plain, write_config
 from dlmf.console import progress_bar, results
 from dlmf.coupled.problems.loading import load_problem
 from dlmf.coupled.problems.modalities import modalities_problem
@@ -16,9 +17,9 @@ from dlmf.coupled.problems.problem import Problem, solve
 from dlmf.coupled.problems.schema import FitSettings, validated
 from dlmf.coupled.storage import load_fit
 from dlmf.errors import DlmfError
-from dlmf.files import write_text
 from dlmf.passwords import without_secrets
 from dlmf.runs.folders import holds_results_of
+from dlmf.runs.results import ResultFolder
 
 EXAMPLES = CONFIG_FOLDER / "problem"
 
@@ -32,14 +33,14 @@ def run(config: DictConfig) -> None:
     typed["select"] = {key: value for key, value in typed["select"].items() if value is not None}
     overrides = validated(FitSettings, typed, "the command line")
     folder = run_folder()
-    settings = OmegaConf.to_yaml(without_secrets(to_plain(config) | {"problem": name}))
+    settings = without_secrets(to_plain(config) | {"problem": name})
     _require_free(folder, settings)
     problem = _load(name, config)
     if config.project is not None:
         if unused := [*overrides.model_dump(exclude_defaults=True), *["init"] * (config.init is not None)]:
             raise DlmfError(f"{unused[0]} has no effect with project=, which keeps the saved fit's settings")
         fit = load_fit(str(config.project))
-        write_text(folder / "config.yaml", settings)
+        write_config(folder / "config.yaml", settings)
         write_projection(folder, problem, fit)
         results.print(f"Scores and residuals: {folder / 'samples.csv'}", soft_wrap=True)
         return
@@ -53,7 +54,7 @@ def run(config: DictConfig) -> None:
 
         outcome = solve(problem, overrides, init, show)
 
-    write_text(folder / "config.yaml", settings)
+    write_config(folder / "config.yaml", settings)
     diagnostics = write_fit(folder, problem, outcome)
     if (selection := outcome.selection) is not None:
         sigma = "" if selection.sigma is None else f" and sigma {selection.sigma:g}"
@@ -64,11 +65,12 @@ def run(config: DictConfig) -> None:
     results.print(f"Factors, metrics and plots: {folder}", soft_wrap=True)
 
 
-def _require_free(folder: Path, settings: str) -> None:
-    """Only a repeat of the same command may write over results."""
+def _require_free(folder: Path, settings: dict[str, Any]) -> None:
+    """Only a repeat of the same command may write over results. Settings added since then may be unset."""
     if holds_results_of("decompose", folder):
-        saved = folder / "config.yaml"
-        if not saved.exists() or saved.read_text(encoding="utf-8") != settings:
+        saved, now = flatten(ResultFolder(folder).config), flatten(settings)
+        typed = given_settings(HydraConfig.get().overrides.task).typed.keys() & now.keys()
+        if any(saved.get(name) != now.get(name) for name in saved.keys() | typed):
             raise DlmfError(f"{folder} holds the results of another command; choose another folder")
 
 

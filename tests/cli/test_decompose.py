@@ -182,6 +182,9 @@ def test_other_results_are_never_overwritten(cli, small_file, tmp_path):
     cli("train", f"dataset.path={small_file}", "trainer.max_epochs=1", "hydra.run.dir=trained")
     for _ in range(2):
         cli("decompose", "problem=demo", "starts=1", "hydra.run.dir=fitted")
+        # As a release without this setting would have saved it.
+        saved = tmp_path / "fitted/config.yaml"
+        saved.write_text(saved.read_text().replace("unimodal: null\n", ""))
     for folder, owner in {"trained": "dlmf train", "fitted": "another command"}.items():
         before = (tmp_path / folder / "metrics.json").read_bytes()
         with pytest.raises(SystemExit, match=f"holds the results of {owner}"):
