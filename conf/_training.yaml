@@ -11,4 +11,5 @@ defaults:
   - logger: csv
 
 seed: 1
+recipe: null  # paper or auto. null is paper on the paper's datasets and the demo, and auto on all other data.
 trust: []  # The modules of your own that an experiment file may import.

@@ -13,6 +13,7 @@ from dlmf.config.run import RunSettings
 from dlmf.config.values import flatten
 from dlmf.console import ConsoleHandler, logging_to
 from dlmf.errors import DlmfError
+from dlmf.recipes import apply_recipe
 from dlmf.runs.results import Run, Sweep
 
 if TYPE_CHECKING:
@@ -33,14 +34,14 @@ def train(data: Any = None, *, folder: str | PathLike[str] | None = None, **sett
             of its name where that is unique (`rank=8`), or nested (`hidden={"text": 128}`).
     """
     with logging_to(ConsoleHandler()):
-        config, _, data = compose_keywords("train", data, settings)
-        checked = RunSettings.read(config)
+        config, given, data = compose_keywords("train", data, settings)
+        path = _absolute(folder or f"outputs/train/{datetime.now():%Y-%m-%d_%H-%M-%S_%f}")
+        checked = RunSettings.read(apply_recipe(config, given, path))
         dataset = build_training_dataset(config, data)
         # Lightning takes seconds to import, which bad input should not wait for.
         from dlmf.training.run import train_run
 
-        folder = folder or f"outputs/train/{datetime.now():%Y-%m-%d_%H-%M-%S_%f}"
-        return train_run(checked, dataset, _absolute(folder))
+        return train_run(checked, dataset, path)
 
 
 def sweep(data: Any = None, *, folder: str | PathLike[str] | None = None, **settings: Any) -> Sweep:
@@ -101,7 +102,7 @@ def _compose_search(command: str, data: Any, settings: dict[str, Any]) -> tuple[
     config, given, data = compose_keywords(command, data, settings)
     if space is not None:
         config["search"]["space"] = plain_value(space)
-        given.typed.update(flatten({"search.space": space}))
+        given.typed.update(flatten({"search.space": space}) | {"search.space": space})
     return config, given, data
 
 

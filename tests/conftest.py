@@ -9,6 +9,8 @@ import pytest
 import torch
 from hypothesis import settings
 
+from dlmf.recipes import FOR_OTHER_DATA
+
 settings.register_profile("seeded", derandomize=True, deadline=None, max_examples=25, database=None)
 settings.load_profile("seeded")
 # Tests run a process per core.
@@ -22,6 +24,20 @@ if "DLMF_TEST_GPU" not in os.environ:
 def pytest_runtest_setup(item):
     if item.get_closest_marker("cuda") and not torch.cuda.is_available():
         pytest.skip("needs a CUDA device")
+
+
+@pytest.fixture(scope="session", autouse=True)
+def paper_recipe():
+    """The paper's network is the quicker to train, so it is the tests' default on their own data too."""
+    with pytest.MonkeyPatch.context() as patch:
+        patch.setattr("dlmf.recipes.FOR_OTHER_DATA", "paper")
+        yield
+
+
+@pytest.fixture
+def users_recipe(monkeypatch):
+    """Undoes `paper_recipe`."""
+    monkeypatch.setattr("dlmf.recipes.FOR_OTHER_DATA", FOR_OTHER_DATA)
 
 
 @pytest.fixture(scope="session")

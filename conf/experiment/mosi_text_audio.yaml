@@ -1,5 +1,6 @@
 # @package _global_
 # For Dual-LMF on MOSI's text and audio: the best of 60 trials on validation. See docs/results.md.
+recipe: paper
 model:
   hidden: {text: 128, audio: 4}
   dropout: {text: 0.15, audio: 0.0}

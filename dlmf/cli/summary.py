@@ -6,11 +6,12 @@ from typing import Any
 
 from rich import box
 from rich.table import Table
+from rich.text import Text
 
 from dlmf.config.values import flatten
 from dlmf.console import results
 from dlmf.runs.results import Run, summarise
-from dlmf.tasks import is_percentage
+from dlmf.tasks import is_percentage, restore_task
 
 
 def _cell(metric: str, value: float | None, spread: float | None) -> str:
@@ -46,6 +47,18 @@ def print_run(run: Run) -> None:
         f"best epoch {record['best_epoch']} of {record['epochs']}"
     )
     print_metrics(title, run.metrics | {"test, constant": record["floor"]["test"]})
+    if parts := record.get("alone"):
+        _print_alone(parts, restore_task(record["task"]).main_metric)
+
+
+def _print_alone(parts: list[dict[str, Any]], metric: str) -> None:
+    table = Table("", box=box.SIMPLE_HEAD, show_edge=False)
+    for name in ("share of the blend", f"valid {metric}", f"test {metric}"):
+        table.add_column(name, justify="right")
+    for part in parts:
+        scores = (_cell(metric, part[split].get(metric), None) for split in ("valid", "test"))
+        table.add_row(Text(part["name"]), f"{part['share']:.0%}", *scores)
+    results.print("Each part of the model alone", table, "")
 
 
 def print_comparison(folder: Path) -> None:

@@ -22,6 +22,9 @@ from dlmf.passwords import without_secrets
 GROUPS_OF_CLASSES = ("model", "optimizer", "scheduler", "callbacks")
 GROUPS = (*GROUPS_OF_CLASSES, "dataset", "text_encoder", "trainer", "logger", "search", "experiment")
 
+# Only recipe=auto brings these, after composing.
+RECIPE_SETTINGS = ("model.steps", "model.crop", "model.fused_width", "scheduler.warmup")
+
 # What users of lightning-hydra-template type: either what it means here, or a line that says what to type.
 SYNONYMS = {
     "trainer=gpu": "trainer.device=cuda",
@@ -52,7 +55,7 @@ def _store(group: str, content: dict[str, Any]) -> str:
 
 def _choices_in_experiment(content: dict[str, Any], path: Path) -> dict[str, str]:
     """Take out of an experiment what picks an option of a group: `model: lmf`, or a whole, named section."""
-    known = [*GROUPS, "seed", "defaults", "hydra"]
+    known = [*GROUPS, "seed", "recipe", "defaults", "hydra"]
     if unknown := [name for name in content if name not in known]:
         raise DlmfError(f"{path} has {unknown[0]!r} at its top, where only these go: {', '.join(known)}")
     choices = {}
@@ -88,7 +91,7 @@ def _translated(override: str) -> str:
     for name in (typed, typed.partition("=")[0]):
         if name in ADVICE and "=" in typed:
             raise DlmfError(f"no setting {name!r}; {ADVICE[name]}")
-    return override
+    return f"++{override}" if override.partition("=")[0] in RECIPE_SETTINGS else override
 
 
 def adopt_files(overrides: list[str]) -> list[str]:

@@ -7,7 +7,7 @@ from typing import Any
 
 import numpy as np
 
-from dlmf.config.composing import GROUPS, Given, adopt_files, compose, given_settings
+from dlmf.config.composing import GROUPS, RECIPE_SETTINGS, Given, adopt_files, compose, given_settings
 from dlmf.config.values import CONFIG_FOLDER, flatten, with_settings
 from dlmf.errors import DlmfError, no_such_setting
 
@@ -104,6 +104,7 @@ def _full_name(name: str, known: list[str]) -> str:
     matches = [
         key for key in matches if not key.startswith(("optimizer", "scheduler", "callbacks"))
     ] or matches
+    matches = matches or [key for key in RECIPE_SETTINGS if f".{key}".endswith(f".{name}")]
     if len(matches) != 1:
         raise DlmfError(no_such_setting(name, matches or known))
     return matches[0]

@@ -80,6 +80,7 @@ class RunSettings(Settings):
     """A `Section` is checked by the class that is built from it; see dlmf/build.py."""
 
     seed: Annotated[int, Field(ge=0, lt=2**63)]
+    recipe: Literal["paper", "auto"] = "paper"
     model: Section
     dataset: Section
     trainer: TrainerSettings
@@ -90,6 +91,12 @@ class RunSettings(Settings):
     logger: LoggerSettings = LoggerSettings(name="csv")
     # Whose code a user trusts is not for a saved file to say.
     trust: list[str] = Field([], exclude=True)
+
+    @field_validator("recipe", mode="before")
+    @classmethod
+    def _no_recipe_applied(cls, value: Any) -> Any:
+        """conf/ holds the paper's settings until `apply_recipe` changes them."""
+        return value or "paper"
 
     def plain(self) -> dict[str, Any]:
         """As config.yaml holds them."""

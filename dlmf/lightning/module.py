@@ -22,19 +22,28 @@ from dlmf.lightning.data import EvaluationBatch, TrainingData
 from dlmf.lightning.datamodule import DATA_SETTINGS, MultimodalDataModule
 from dlmf.lightning.optimizers import build_optimizer, build_schedule
 from dlmf.models import DirectModel, Model
+from dlmf.modules.blend import Blend
 from dlmf.modules.modality_dropout import drop_modalities
 from dlmf.passwords import without_secrets
+from dlmf.recipes import apply_recipe
 from dlmf.runs.checkpoints import load_checkpoint, stamped
 from dlmf.runs.predictor import Predictor
 from dlmf.runtime import epoch_seeds
 from dlmf.tasks import Task
 
-# The samples' numbers, their labels, and the model's outputs for them.
+# The samples' numbers, their labels, and the model's `unblended` outputs for them.
 Predicted = tuple[np.ndarray, np.ndarray, np.ndarray]
 
 
 def total(losses: dict[str, Any]) -> Any:
     return reduce(operator.add, losses.values())
+
+
+def each_sample_once(predicted: Sequence[Predicted]) -> tuple[np.ndarray, np.ndarray]:
+    """The labels and the outputs, in the split's order."""
+    rows, labels, outputs = map(np.concatenate, zip(*predicted, strict=True))
+    numbers, first = np.unique(rows, return_index=True)
+    return labels[first[numbers != FILLER]], outputs[first[numbers != FILLER]]
 
 
 class FusionModule(LightningModule):
@@ -67,7 +76,7 @@ class FusionModule(LightningModule):
             if name.startswith(TRAINERS_OWN + DATA_SETTINGS) and (name, value) not in data.given.items():
                 owner = "Trainer" if name.startswith(TRAINERS_OWN) else "MultimodalDataModule"
                 raise DlmfError(f"{name} is not the module's; set that on the {owner}")
-        module = cls.build(RunSettings.read(config), data.data)
+        module = cls.build(RunSettings.read(apply_recipe(config, given)), data.data)
         module.predictor.split_records = [record_splits(data.data.dataset)]
         data.serve(module.predictor, module.settings.seed)
         return module
@@ -95,6 +104,20 @@ class FusionModule(LightningModule):
         with torch.autocast(self.device.type, enabled=False):
             return self.model(*inputs).prediction.flatten(0, -2)
 
+    @property
+    def blend(self) -> Blend | None:
+        """The model's last layer, if that is a blend of heads."""
+        return next((part for part in self.model.modules() if isinstance(part, Blend)), None)
+
+    def unblended(self, inputs: Inputs) -> Tensor:
+        """What the blend is given, (samples, heads, out_dim). Without one, the same as `forward`."""
+        if (blend := self.blend) is None:
+            return self(inputs)
+        seen: list[Tensor] = []
+        with blend.register_forward_pre_hook(lambda _, arguments: seen.extend(arguments)):
+            self(inputs)
+        return seen[0].flatten(0, -3)
+
     def augment(self, batch: Batch) -> Batch:
         if chance := self.settings.trainer.modality_dropout:
             return batch._replace(**drop_modalities(Inputs(batch.features, batch.masks), chance)._asdict())
@@ -109,11 +132,24 @@ class FusionModule(LightningModule):
         others = {f"train_{name}": loss for name, loss in losses.items() if name != "task"}
         return {"train_loss": self.task.in_label_units(losses.get("task", total(losses)))} | others
 
-    def scores(self, split: str, predicted: Sequence[Predicted], names: Sequence[str]) -> dict[str, float]:
-        """The named metrics, or "loss", over all samples at once, with each sample counted once."""
-        rows, labels, outputs = map(np.concatenate, zip(*predicted, strict=True))
-        numbers, first = np.unique(rows, return_index=True)
-        labels, outputs = (values[first[numbers != FILLER]] for values in (labels, outputs))
+    def blended(self, predicted: Sequence[Predicted], fit: bool) -> tuple[np.ndarray, np.ndarray]:
+        """Each sample's labels and outputs. With `fit`, any blend is first fitted to them."""
+        labels, outputs = each_sample_once(predicted)
+        if (blend := self.blend) is None:
+            return labels, outputs
+        if fit:
+            blend.fit(outputs, labels, self.unsmoothed_task)
+        return labels, blend.weights.cpu().numpy() @ outputs
+
+    @property
+    def unsmoothed_task(self) -> Task:
+        """On the CPU."""
+        return self.task.with_loss(self.settings.trainer.loss, self.settings.trainer.class_weights)
+
+    def scores(
+        self, split: str, labels: np.ndarray, outputs: np.ndarray, names: Sequence[str]
+    ) -> dict[str, float]:
+        """The named metrics, or "loss", over all samples at once."""
         return {
             f"{split}_{name}": self.task.metric(
                 self.task.loss_name if name == "loss" else name, labels, outputs
@@ -137,7 +173,7 @@ class FusionModule(LightningModule):
         return total(losses)
 
     def validation_step(self, batch: EvaluationBatch, batch_idx: int) -> None:
-        self.predicted.append((batch.rows, batch.labels, self(batch.inputs).cpu().numpy()))
+        self.predicted.append((batch.rows, batch.labels, self.unblended(batch.inputs).cpu().numpy()))
 
     test_step = validation_step
 
@@ -156,11 +192,12 @@ class FusionModule(LightningModule):
         shares, self.predicted = [self.predicted] * self.trainer.world_size, []
         if len(shares) > 1:
             torch.distributed.all_gather_object(shares, shares[0])
-        predicted = [batch for share in shares for batch in share]
+        fitting = self.trainer.state.fn == "fit" and not self.trainer.sanity_checking
+        predicted = self.blended([batch for share in shares for batch in share], fit=fitting)
         for name in ("loss", *self.task.metric_names):
             # A metric towards which no label counts is left out.
             with suppress(DlmfError):
-                self.log_dict(self.scores(split, predicted, [name]), prog_bar=name == "loss", sync_dist=True)
+                self.log_dict(self.scores(split, *predicted, [name]), prog_bar=name == "loss", sync_dist=True)
 
     def configure_optimizers(self) -> Any:
         trainer = self.trainer

@@ -12,6 +12,7 @@ from dlmf.errors import DlmfError, require_positive_integers
 from dlmf.modules.dropout import Dropout
 from dlmf.modules.foreign import ForeignEncoder
 from dlmf.modules.lstm import MaskedLSTM
+from dlmf.modules.temporal import ConvolutionEncoder, GRUEncoder, TransformerEncoder
 
 # From this width, a text encoder's for one, a CPU saves time by keeping the padding out of the first layer.
 WIDE = 384
@@ -43,7 +44,13 @@ class FeedForwardEncoder(nn.Module):
         return self.layers[1:](hidden.unflatten(0, mask.shape))
 
 
-ENCODERS = {"lstm": LSTMEncoder, "feed_forward": FeedForwardEncoder}
+ENCODERS = {
+    "lstm": LSTMEncoder,
+    "feed_forward": FeedForwardEncoder,
+    "conv": ConvolutionEncoder,
+    "gru": GRUEncoder,
+    "transformer": TransformerEncoder,
+}
 
 
 def make_encoder(

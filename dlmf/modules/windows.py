@@ -1,7 +1,9 @@
 """Averaging a sequence's real steps into windows, whose edges may fall inside a step."""
 
 import torch
-from torch import Tensor
+from torch import Tensor, nn
+
+from dlmf.errors import DlmfError, require_positive_integers
 
 
 def window_weights(mask: Tensor, edges: Tensor) -> Tensor:
@@ -13,3 +15,29 @@ def window_weights(mask: Tensor, edges: Tensor) -> Tensor:
     covered = (edges.unsqueeze(2) - starts.unsqueeze(1)).clamp_(0, 1)
     widths = (edges[:, 1:] - edges[:, :-1]).clamp(min=1e-6)
     return (covered[:, 1:] - covered[:, :-1]).div_(widths.unsqueeze(2))
+
+
+class Windows(nn.Module):
+    """Shortens each sample to at most `steps` windows. One that is no longer than that keeps its steps.
+
+    In training, a longer one first loses a random share of up to `crop` at each end.
+    """
+
+    def __init__(self, steps: int, crop: float) -> None:
+        super().__init__()
+        require_positive_integers(steps=steps)
+        if not isinstance(crop, int | float) or not 0 <= crop < 0.5:
+            raise DlmfError(f"crop must be at least 0 and below 0.5, not {crop!r}")
+        self.steps, self.crop = steps, crop
+
+    def forward(self, mask: Tensor) -> tuple[Tensor, Tensor]:
+        """`window_weights`, and the windows' mask, (batch, windows). The real windows come first."""
+        most = self.steps if torch.compiler.is_exporting() else min(self.steps, mask.shape[1])
+        lengths, numbers = mask.sum(1, keepdim=True).float(), torch.arange(most + 1, device=mask.device)
+        counts, start, end = lengths.clamp(max=self.steps), 0.0, lengths
+        if self.training and self.crop:
+            cuts = self.crop * lengths * torch.rand(2, *lengths.shape, device=mask.device)
+            start, lost = cuts.minimum((lengths - counts) / 2)
+            end = lengths - lost
+        edges = start + (end - start) * numbers.minimum(counts) / counts.clamp(min=1)
+        return window_weights(mask, edges), numbers[:-1] < counts

@@ -2,6 +2,7 @@
 
 import json
 from collections.abc import Iterable
+from contextlib import suppress
 from dataclasses import dataclass
 from pathlib import Path
 from typing import Any
@@ -61,6 +62,13 @@ def define_search(
     folder: Path | None,
     parent: Path,
 ) -> Search:
+    with suppress(DlmfError):
+        if settings.as_released:
+            old_base, old_settings = settings.as_released
+            if _was_begun(
+                old := define_search(old_base, old_settings, dataset, fits_directly, folder, parent)
+            ):
+                return old
     start = run_identity(base, dataset.fingerprint)
 
     def search_without(fixed: list[str]) -> Search:

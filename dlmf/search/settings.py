@@ -1,6 +1,7 @@
 """The `search` settings. conf/search/_search.yaml holds their defaults, and docs/sweeps.md describes them."""
 
 from collections.abc import Mapping
+from contextlib import suppress
 from typing import Annotated, Any, Literal
 
 from pydantic import Field, field_validator
@@ -9,6 +10,7 @@ from dlmf.config.composing import Given
 from dlmf.config.run import RunSettings
 from dlmf.config.settings import Count, Index, Settings
 from dlmf.errors import DlmfError
+from dlmf.recipes import apply_recipe, before_recipes
 
 MAX_TRIALS = 100_000
 # The paper's budget, which a search that stops by itself never passes.
@@ -19,6 +21,7 @@ class SearchSettings(Settings):
     """
     Attributes:
         fixed, fixed_by_files: the settings that the user gave, which are not searched.
+        as_released: what `read_sweep` gave before there were recipes, since a sweep may have begun then.
     """
 
     trials: Annotated[int, Field(ge=1, le=MAX_TRIALS)] | None
@@ -36,6 +39,7 @@ class SearchSettings(Settings):
     space: Any
     fixed: list[str] = Field([], exclude=True)
     fixed_by_files: list[str] = Field([], exclude=True)
+    as_released: Any = Field(None, exclude=True)
 
     @field_validator("storage")
     @classmethod
@@ -57,6 +61,14 @@ class SearchSettings(Settings):
 
 def read_sweep(config: Mapping[str, Any], given: Given) -> tuple[RunSettings, SearchSettings]:
     """The settings that trials start from, and the search's. A space that the user wrote overrules a file."""
+    base, search = _read(apply_recipe(config, given), given)
+    if config["recipe"] != "auto":
+        with suppress(DlmfError):
+            search = search.model_copy(update={"as_released": _read(before_recipes(config), given)})
+    return base, search
+
+
+def _read(config: Mapping[str, Any], given: Given) -> tuple[RunSettings, SearchSettings]:
     base = RunSettings.read({name: section for name, section in config.items() if name != "search"})
     if base.needs_trainer:
         raise DlmfError(

@@ -59,11 +59,11 @@ def search_space(
 ) -> Space:
     """The `wanted` space, amended by the model's `search_space`, less what is `fixed` or does not apply.
 
-    The paper's space serves every model, so its entries may name settings that this model lacks. Any other
+    A recipe's space serves every model, so its entries may name settings that this model lacks. Any other
     unknown name is a slip.
     """
-    paper = yaml.safe_load((CONFIG_FOLDER / "search/paper.yaml").read_bytes())["space"]
-    optional = dict(_entries(paper))
+    shipped = (yaml.safe_load(path.read_bytes())["space"] for path in CONFIG_FOLDER.glob("search/*.yaml"))
+    optional = {name for space in shipped for name, _ in _entries(space)}
     entries = dict(_entries(wanted)) | dict(_entries(base.model.get("search_space", {})))
     known = flatten(base.model_dump(include={"model", "trainer", "optimizer", "scheduler"}))
     space = {}

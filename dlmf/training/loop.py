@@ -54,7 +54,9 @@ class Loop:
             yield
         losses = dict(zip(self.loss_sums, (sums.double() / len(self.samples)).tolist(), strict=True))
         rows, labels = self.valid_batches.rows, self.valid_batches.labels
-        scores = self.module.scores("valid", [(rows, labels, outputs.numpy())], self.settings.followed)
+        with self.lane.active():
+            predicted = self.module.blended([(rows, labels, outputs.numpy())], fit=True)
+        scores = self.module.scores("valid", *predicted, self.settings.followed)
         self.history.record(self.module.as_logged(losses) | scores)
 
     def _train(self, dropout_seed: int, order_seed: int) -> Iterator[None]:
@@ -66,7 +68,7 @@ class Loop:
 
     @torch.no_grad()
     def _validate(self) -> Tensor:
-        return torch.cat([self.module(batch.inputs) for batch in self.valid_batches])
+        return torch.cat([self.module.unblended(batch.inputs) for batch in self.valid_batches])
 
 
 class GradientLoop(Loop):

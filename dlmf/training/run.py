@@ -25,6 +25,7 @@ from dlmf.runs.predictions import write_predictions
 from dlmf.runs.provenance import provenance
 from dlmf.runs.results import EVALUATED_SPLITS, RUN_FOLDER_VERSION, Run
 from dlmf.runtime import choose_device, reproducible_torch
+from dlmf.training.heads import describe_heads
 from dlmf.training.history import History
 from dlmf.training.lanes import Lane, make_lane
 from dlmf.training.loggers import open_logger
@@ -100,7 +101,8 @@ def _train(
         data.log_summary()
         state = RunState(folder / "last.ckpt", loop.module, loop.history)
         verb, name = "Resuming" if state.path.exists() else "Training", settings.model.get("name")
-        log.info("%s %s with seed %d on %s, in %s", verb, name, settings.seed, lane.device, folder)
+        how = f"recipe {settings.recipe} and seed {settings.seed}"
+        log.info("%s %s with %s on %s, in %s", verb, name, how, lane.device, folder)
         record = _describe(loop.module, data, lane.device) | {"code": identity.get("code", {})}
         write_config(folder / "config.yaml", settings.plain())
         write_json(folder / "run.json", record)
@@ -117,6 +119,7 @@ def _train(
             with lane.active():
                 loop.module.model.load_state_dict(state.best_weights)
                 metrics = _test(loop.module, data, folder)
+                record |= describe_heads(loop.module, data)
             scores = {key.replace(".", "/"): value for key, value in flatten(metrics).items()}
             log_values({key: value for key, value in scores.items() if value is not None}, history.epochs)
 

@@ -18,7 +18,7 @@ def small(small_file):
 
 
 def test_train_py_prints_no_framework_noise(small, tmp_path):
-    command = [sys.executable, REPOSITORY / "train.py", *small, "hydra.run.dir='my runs/é'"]
+    command = [sys.executable, REPOSITORY / "train.py", *small, "recipe=paper", "hydra.run.dir='my runs/é'"]
     done = subprocess.run(command, cwd=tmp_path, capture_output=True, text=True, check=True)
     assert [line.split()[0] for line in done.stderr.splitlines()] == ["Data:", "Training"]
     assert f"{Run(tmp_path / 'my runs/é').metrics['test']['mae']:.3f}" in done.stdout

@@ -22,7 +22,7 @@ FINE_TUNED = 2e-2
 
 
 @pytest.fixture
-def stored(cli, tmp_path, monkeypatch):
+def stored(cli, tmp_path, monkeypatch, users_recipe):
     """Unpacks the user's folder where `cli` runs, and gives each result's command and outcome."""
     with tarfile.open(Path(__file__).with_name("9227165.tar.xz")) as archive:
         archive.extractall(tmp_path, filter="data")
@@ -117,7 +117,7 @@ def test_python_reads_a_finished_run_and_sweep(stored):
 
 
 def test_a_report_shows_every_result_and_pools_old_and_new_seeds(stored, cli):
-    cli(*stored["runs/marn"]["command"][:-1], "seed=2", "hydra.run.dir=runs/new")
+    cli(*stored["runs/marn"]["command"][:-1], "seed=2", "recipe=paper", "hydra.run.dir=runs/new")
     cli("report", "runs=[runs,sweeps,outputs,interrupted]", "hydra.run.dir=report")
 
     def mae(folder):

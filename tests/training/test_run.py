@@ -147,7 +147,7 @@ def test_divergence_fails_loudly(train, tmp_path):
 
 def test_classification_and_its_floor(train, small_arrays):
     data = {k: v | {"labels": np.where(v["labels"] > 0.3, "=up()", "NA")} for k, v in small_arrays.items()}
-    run = train("a", data, task="classification", max_epochs=25, learning_rate=0.01)
+    run = train("a", data, task="classification", max_epochs=25, learning_rate=0.01, weight_decay=1e-3)
     floor = train("b", data, task="classification", model="constant")
     assert floor.metrics["test"]["acc"] == pytest.approx(100 * np.mean(data["test"]["labels"] == "NA"))
     assert run.metrics["valid"]["cross_entropy"] < 0.8 * floor.metrics["valid"]["cross_entropy"]
