@@ -7,10 +7,12 @@ from itertools import cycle
 import torch
 from torch import Tensor, nn
 
-from dlmf.errors import require_positive_integers
+from dlmf.errors import DlmfError, require_positive_integers
 from dlmf.fusion.factors import attention_scorer
 from dlmf.fusion.steps import mask_scores
 from dlmf.fusion.temporal import TemporalFusion
+
+MAX_ATTENTION_WEIGHTS = 250_000_000
 
 
 class DualLMF(TemporalFusion):
@@ -18,6 +20,7 @@ class DualLMF(TemporalFusion):
 
     Z_m = [V_m, 1] W_m is (t_m, d_h R_1), and A_m = softmax over time of W_4 tanh(W_3 Z_m + b_3) is
     (t_m, d_k R_2) (Eq. 19). The paper has no 1 / R_2; with it the step weights sum to one, as FT-LMF's do.
+    W_3 has (d_h R_1)² entries per modality, at most `MAX_ATTENTION_WEIGHTS` in all.
 
     Args:
         rank: R_1, the rank of the weights over features.
@@ -38,10 +41,13 @@ class DualLMF(TemporalFusion):
         super().__init__(dims, out_dim, rank, heads, step_size)
         require_positive_integers(temporal_rank=temporal_rank)
         self.temporal_rank = temporal_rank
-        self.scorers = nn.ModuleList(
-            attention_scorer(out_dim * rank, heads * temporal_rank)
-            for _ in range(1 if shared_attention else len(dims))
-        )
+        count, width = 1 if shared_attention else len(dims), out_dim * rank
+        if count * width**2 > MAX_ATTENTION_WEIGHTS and not self.bias.is_meta:
+            raise DlmfError(
+                f"Dual-LMF with {out_dim:,} outputs at rank {rank} needs {count * width**2:,} weights of "
+                f"attention, past the limit of {MAX_ATTENTION_WEIGHTS:,}; use recipe=auto, or a lower rank"
+            )
+        self.scorers = nn.ModuleList(attention_scorer(width, heads * temporal_rank) for _ in range(count))
 
     def attend(self, projected: list[Tensor], masks: list[Tensor]) -> list[Tensor]:
         """A_mᵀ per modality: (batch, heads × temporal_rank, windows), each row summing to one."""

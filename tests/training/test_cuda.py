@@ -16,6 +16,7 @@ from dlmf.config.values import CONFIG_FOLDER
 from dlmf.data.loading import load_dataset
 from dlmf.fusion import LMF
 from dlmf.lightning.data import TrainingData
+from dlmf.recipes import apply_recipe
 from dlmf.runtime import reproducible_torch
 from dlmf.search.jobs import FullRun, Trial
 from dlmf.search.worker import Worker
@@ -41,7 +42,8 @@ def arrays(classes=False):
 
 
 def settings(**changes):
-    return RunSettings.read(compose_keywords("train", {}, {"max_epochs": 3, "batch_size": 8} | changes)[0])
+    config, given, _ = compose_keywords("train", {}, {"max_epochs": 3, "batch_size": 8} | changes)
+    return RunSettings.read(apply_recipe(config, given) if "recipe" in changes else config)
 
 
 def prepared(run):
@@ -60,6 +62,12 @@ def assert_captured_equals_eager(**changes):
     (captured, takes_steps), (eager, _) = history(**changes), history(**changes, capture=False)
     pd.testing.assert_frame_equal(captured, eager, rtol=1e-5)
     return takes_steps
+
+
+def test_recipe_auto_is_captured_with_each_of_its_encoders(gpu, caplog):
+    for encoder in ({"text": "conv", "audio": "gru"}, "transformer"):
+        assert_captured_equals_eager(recipe="auto", task="classification", encoder=encoder, hidden=4, steps=2)
+    assert "eagerly" not in caplog.text and gpu.replays
 
 
 @pytest.mark.parametrize("model", MODELS)
