@@ -25,7 +25,7 @@ NETWORK = "dlmf.models.FusionNetwork"
 # The option of each group that stands where nobody has chosen one.
 UNCHOSEN = {"optimizer": "adam", "scheduler": "none"}
 # Only a saved config.yaml or best.yaml has all of these.
-SAVED = {"seed", "model.name", "dataset.name", "text_encoder.name", "trainer.capture"}
+SAVED = {"seed", "trainer.threads", "trainer.capture"}
 
 
 @cache
@@ -44,23 +44,22 @@ def _default_recipe(config: Config, given: Given) -> str:
 
 
 def _chose_group(group: str, config: Config, given: Given) -> bool:
-    in_a_file = f"/{group}" in str(
-        [value for name, value in given.in_files.items() if name.endswith("defaults")]
+    lists = [value for name, value in given.in_files.items() if name.endswith("defaults")]
+    return (
+        group in given.typed or f"/{group}" in str(lists) or config[group].get("name") != UNCHOSEN.get(group)
     )
-    return group in given.typed or in_a_file or config[group].get("name") != UNCHOSEN.get(group)
 
 
 def _with_groups(config: Config, given: Given, options: Mapping[str, str], own: list[str]) -> Config:
     """Swap in the recipe's option of each group, and keep what the user set inside that group."""
     for group, option in options.items():
         if group in config and not _chose_group(group, config, given):
-            mine = {
-                name: value for name, value in flatten({group: config[group]}).items() if _overlaps(name, own)
-            }
-            offered = flatten({group: _conf(f"{group}/{option}")})
-            rest = {key: value for key, value in config[group].items() if key != "space"}
-            kept = {name: value for name, value in offered.items() if not _overlaps(name, own)}
-            config = with_settings(config | {group: rest}, kept | mine)
+            old, new = (flatten({group: section}) for section in (config[group], _conf(f"{group}/{option}")))
+            values = {name: value for name, value in new.items() if not _overlaps(name, own)}
+            values |= {name: value for name, value in old.items() if _overlaps(name, own)}
+            # The rest of the section stays, but two search spaces are not mixed.
+            config = with_settings(config, {"search.space": {}} if group == "search" else {})
+            config = with_settings(config, values)
     return config
 
 
@@ -104,10 +103,12 @@ def apply_recipe(config: Mapping[str, Any], given: Given, folder: Path | None = 
     config["recipe"] = name = name or _default_recipe(config, given)
     recipe = _conf("_recipes")[name]
 
-    own = [name for name in given.typed | given.in_files if name not in GROUPS and name != "model._target_"]
+    own = [name for name in given.typed | given.in_files if name not in GROUPS]
     config = _with_groups(config, given, recipe.get("groups", {}), own)
     # Another file of conf/, such as a text encoder's trainer, may have chosen a value too.
     defaults = flatten({"model": _conf("model/_fusion_network"), "trainer": _conf("trainer/default")})
     own += [name for name, value in flatten(config).items() if defaults.get(name, value) != value]
+    # Whoever names the network's class gets that class, to which another's settings would mean nothing.
+    own += ["model"] * ("model._target_" in own)
     values = _values(recipe, config)
     return with_settings(config, {name: value for name, value in values.items() if not _overlaps(name, own)})

@@ -9,7 +9,8 @@ import yaml
 import dlmf
 from dlmf.config.composing import adopt_files, compose, given_settings
 from dlmf.config.keywords import compose_keywords
-from dlmf.config.values import flatten
+from dlmf.config.run import RunSettings
+from dlmf.config.values import flatten, write_config
 from dlmf.errors import DlmfError
 from dlmf.lightning import FusionModule, MultimodalDataModule
 from dlmf.recipes import apply_recipe
@@ -70,6 +71,18 @@ def test_a_files_settings_win_too(tmp_path):
     assert resolved(f"experiment={path}").items() >= expected.items()
 
 
+def test_a_saved_config_is_left_as_it_is(tmp_path):
+    config = apply_recipe(*composed("train", "dataset=custom", "model._target_=dlmf.models.FusionNetwork"))
+    write_config(path := tmp_path / "config.yaml", RunSettings.read(config).plain())
+    assert config["model"]["encoder"]["text"] == "lstm"
+    assert resolved(f"experiment={path}") == flatten(config)
+
+
+def test_late_is_autos_network_without_the_fusion():
+    late, fused = resolved("dataset=custom", "model=late"), resolved("dataset=custom")
+    assert {name for name in late if late[name] != fused[name]} == {"model.name"}
+
+
 def test_an_unknown_recipe_is_refused():
     with pytest.raises(DlmfError, match="no recipe 'best'; choose from paper, auto"):
         resolved("recipe=best")
@@ -85,6 +98,7 @@ def test_a_sweep_searches_the_recipes_space_unless_given_one():
         "model.crop",
         "trainer.batch_size",
     }
+    assert space(*composed("sweep", "dataset=custom", "search.space.trainer.batch_size=[8,16]")) > found
     assert "trainer.batch_size" in space(*composed("sweep", "dataset=custom", "search=paper"))
     assert "model.steps" not in space(*compose_keywords("sweep", {}, {"model": "marn"}))
 

@@ -46,7 +46,7 @@ class BlendedNetwork(Model):
     ) -> None:
         super().__init__()
         require_positive_integers(fused_width=fused_width)
-        settings = encoder, hidden, dropout, steps, crop
+        settings: tuple[Any, ...] = encoder, hidden, dropout, steps, crop
         branches = {
             name: Branch(dim, out_dim, *(for_modality(setting, name) for setting in settings))
             for name, dim in dims.items()

@@ -14,15 +14,16 @@ from dlmf.modules.blend import Blend
 from dlmf.modules.encoders import make_encoder
 from dlmf.modules.windows import Windows
 from dlmf.tasks import fit_task
+from dlmf.testing import ModelTests
 
 DIMS = {"eeg.alpha": 3, "keys": 2}
+USUAL = {"encoder": "conv", "hidden": 6, "dropout": 0.1, "steps": 4, "crop": 0.2, "fusion": DualLMF}
 TEMPORAL = ["conv", "gru", "transformer"]
 
 
 def network(out_dim=2, **changes):
     torch.manual_seed(0)
-    usual = {"encoder": "conv", "hidden": 6, "dropout": 0.1, "steps": 4, "crop": 0.2, "fusion": DualLMF}
-    return BlendedNetwork(DIMS, out_dim, **usual | changes)
+    return BlendedNetwork(DIMS, out_dim, **USUAL | changes)
 
 
 def draw(seed=0):
@@ -88,6 +89,10 @@ def test_any_fusion_trains_every_weight_and_attends_to_real_steps(fusion):
     for weights, mask in zip(model.eval().step_attention(features, masks), masks.values(), strict=True):
         torch.testing.assert_close(weights.sum(1), mask.any(1).float())
         assert weights.min() >= 0 and not weights[~mask].any()
+
+
+class TestBlendedNetwork(ModelTests):
+    model, settings = BlendedNetwork, USUAL
 
 
 def test_weights_grow_in_a_line_with_the_classes():
