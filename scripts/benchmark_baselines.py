@@ -25,14 +25,14 @@ from dlmf.training.loop import open_loop
 
 WIDTHS = {"text": 768, "audio": 5, "video": 20}
 LAYOUTS = {"aligned": (50, 50, 50), "unaligned": (50, 375, 500)}
-# MMSA's batch size for MOSI, and how many batches to time.
+# MMSA's batch size for MOSI, how many batches to time, and how many passes over them.
 RUNS = {
-    "mfn": (128, 2),
-    "mult": (16, 3),
-    "misa": (16, 12),
-    "self_mm": (16, 24),
-    "mmim": (32, 12),
-    "almt": (64, 1),
+    "mfn": (128, 2, 3),
+    "mult": (16, 3, 3),
+    "misa": (16, 4, 6),
+    "self_mm": (16, 6, 10),
+    "mmim": (32, 3, 6),
+    "almt": (64, 1, 3),
 }
 NEED_BERT = ("misa", "self_mm", "mmim", "almt")
 # MMSA's sizes for MOSI. MFN's five small networks get one width, and Self-MM's three heads another.
@@ -54,8 +54,8 @@ BERT = {
 }
 
 
-def time_our_epoch(arrays: dict[str, Any], name: str, batch_size: int, aligned: bool) -> float:
-    """The CPU seconds of a second epoch, in the loop that `dlmf train` runs."""
+def time_our_epoch(arrays: dict[str, Any], name: str, batch_size: int, aligned: bool, passes: int) -> float:
+    """The CPU seconds of the quickest epoch, in the loop that `dlmf train` runs."""
     sizes = OUR_SIZES[name] | ({"aligned": aligned} if name == "mfn" else {})
     typed = [
         f"model={name}",
@@ -64,21 +64,23 @@ def time_our_epoch(arrays: dict[str, Any], name: str, batch_size: int, aligned: 
     ]
     settings = RunSettings.read(compose("train", ["dataset=demo", *typed]))
     data = TrainingData.fit(load_dataset("custom", arrays), settings)
+    seconds = []
     with open_loop(settings, data, make_lane(torch.device("cpu"))) as loop:
-        for _ in range(2):
+        for _ in range(passes):
             start = time.process_time()
             list(loop.epoch())
-        return time.process_time() - start
+            seconds.append(time.process_time() - start)
+    return min(seconds)
 
 
 def time_both(clone: Path, name: str, layout: str, shares: np.ndarray) -> tuple[float, float]:
-    """MMSA's CPU seconds for an epoch's training steps, and ours, scaled up from the second pass over a few.
+    """MMSA's CPU seconds for an epoch's training steps, and ours, scaled up from the quickest pass over a few.
 
     `shares` is how much of its padded length each sample of MOSI fills.
     """
-    batch_size, batches = RUNS[name]
+    batch_size, batches, passes = RUNS[name]
     if (name, layout) == ("mult", "unaligned"):
-        batch_size, batches = 4, 2  # At 16, MMSA's attention weights take about 8 GB.
+        batch_size, batches, passes = 4, 2, 2  # At 16, MMSA's attention weights take about 8 GB.
     samples = batch_size * batches
     filled = torch.from_numpy(np.quantile(shares, (np.arange(samples) + 0.5) / samples)).unsqueeze(1)
     masks = [torch.arange(length) < filled * length for length in LAYOUTS[layout]]
@@ -87,14 +89,22 @@ def time_both(clone: Path, name: str, layout: str, shares: np.ndarray) -> tuple[
         for mask, width in zip(masks, WIDTHS.values(), strict=True)
     ]
     labels, rows = torch.randn(samples, 1), torch.arange(samples)
-    sizes = THEIR_SIZES | {"batch_size": batch_size, "train_samples": samples, "update_epochs": 1}
-    theirs = Peer(clone, name, features, masks, labels, need_data_aligned=layout == "aligned", **sizes).fit(
-        rows, rows[:2], 2
-    )
+    sizes = THEIR_SIZES | {
+        "batch_size": batch_size,
+        "train_samples": samples,
+        "update_epochs": 1,
+        "early_stop": passes,
+    }
+    peer = Peer(clone, name, features, masks, labels, need_data_aligned=layout == "aligned", **sizes)
+    if name == "misa":
+        peer.read_whole_sequences()
+    theirs = min(peer.fit(rows, rows[:2], passes))
 
     split = dict(zip(WIDTHS, (steps.numpy() for steps in features), strict=True)) | {"labels": labels.numpy()}
     few = {key: values[:2] for key, values in split.items()}
-    ours = time_our_epoch({"train": split, "valid": few, "test": few}, name, batch_size, layout == "aligned")
+    ours = time_our_epoch(
+        {"train": split, "valid": few, "test": few}, name, batch_size, layout == "aligned", passes
+    )
     return theirs * len(shares) / samples, ours * len(shares) / samples
 
 

@@ -10,6 +10,7 @@ import time
 from collections.abc import Iterator
 from contextlib import redirect_stderr
 from importlib import import_module
+from itertools import pairwise
 from pathlib import Path
 from tempfile import TemporaryDirectory
 from types import ModuleType
@@ -107,11 +108,16 @@ class Peer(nn.Module):
         self.Model = getattr(models, NAMES[name])(self.args)
         self.trainer = getattr(trains, NAMES[name])(self.args)
 
+    def read_whole_sequences(self) -> None:
+        """Its MISA stops each modality at the text's length, which on unaligned data skips most steps."""
+        extract = self.Model.extract_features
+        self.Model.extract_features = lambda steps, _, *layers: extract(steps, steps.any(2).sum(1), *layers)
+
     def forward(self, *inputs: Any, **named: Any) -> Any:
         return self.Model(*(self.align(*inputs) if self.align else inputs), **named)
 
-    def fit(self, train: Tensor, valid: Tensor, epochs: int) -> float:
-        """Train for at most `epochs`, and keep the best. Returns the last one's CPU seconds of training."""
+    def fit(self, train: Tensor, valid: Tensor, epochs: int) -> list[float]:
+        """Train for at most `epochs`, and keep the best. Returns each one's CPU seconds of training."""
         loader, totals, validate = Loader(self, train), [0.0], self.trainer.do_test
 
         def do_test(*arguments: Any, **named: Any) -> Any:
@@ -126,7 +132,7 @@ class Peer(nn.Module):
             self.trainer.do_train(self, {"train": loader, "valid": Loader(self, valid)})
             self.load_state_dict(torch.load(self.args.model_save_path))
         self.trainer.do_test = validate
-        return totals[-1] - totals[-2]
+        return [end - start for start, end in pairwise(totals)]
 
     def error(self, rows: Tensor) -> float:
         with redirect_stderr(io.StringIO()):
