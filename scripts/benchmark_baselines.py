@@ -74,7 +74,7 @@ def time_our_epoch(arrays: dict[str, Any], name: str, batch_size: int, aligned: 
 
 
 def time_both(clone: Path, name: str, layout: str, shares: np.ndarray) -> tuple[float, float]:
-    """MMSA's CPU seconds for an epoch's training steps, and ours, scaled up from the quickest pass over a few.
+    """MMSA's CPU seconds for an epoch's training, and ours, scaled up from the quickest pass over a few.
 
     `shares` is how much of its padded length each sample of MOSI fills.
     """
@@ -168,7 +168,8 @@ def our_errors(options: argparse.Namespace, name: str) -> Iterator[list[float]]:
 
 def accuracy(options: argparse.Namespace) -> None:
     for name in options.models:
-        for side in options.sides:
+        # On BERT's features, MMSA's MFN and MulT would not be comparable with ours on GloVe.
+        for side in (side for side in options.sides if side == "dlmf" or name in NEED_BERT):
             errors = np.array(list({"MMSA": peer_errors, "dlmf": our_errors}[side](options, name)))
             cells = (f"{column.mean():.3f} ± {column.std(ddof=1):.3f}" for column in errors.T)
             print(f"| {name} | {side} | {' | '.join(cells)} |", flush=True)

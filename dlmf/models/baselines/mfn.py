@@ -12,18 +12,13 @@ from dlmf.modules.parts import dropout_layers, hidden_sizes, real_moments
 from dlmf.modules.recurrence import Recurrence
 from dlmf.modules.summaries import text_first
 from dlmf.modules.transformer import feed_forward
+from dlmf.modules.windows import window_weights
 
 
 def stretch(steps: Tensor, mask: Tensor, moments: Tensor) -> Tensor:
     """Spread a sample's real steps evenly over its real `moments`, which average what falls on them."""
-    count, wanted = mask.sum(1)[:, None, None], moments.sum(1)[:, None, None]
-    # On a line of length count × wanted, a step takes up `wanted` and a moment `count`.
-    step_ends, moment_ends = (
-        mask.long().cumsum(1).unsqueeze(1) * wanted,
-        moments.long().cumsum(1).unsqueeze(2) * count,
-    )
-    overlap = torch.minimum(step_ends, moment_ends) - torch.maximum(step_ends - wanted, moment_ends - count)
-    return (overlap.clamp(min=0) / count.clamp(min=1)).to(steps.dtype) @ steps
+    ends = moments.long().cumsum(1) * mask.sum(1, keepdim=True) / moments.sum(1, keepdim=True).clamp(min=1)
+    return window_weights(mask, nn.functional.pad(ends, (1, 0))).to(steps.dtype) @ steps
 
 
 class MFN(Model):
