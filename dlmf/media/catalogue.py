@@ -1,6 +1,5 @@
 """What is known of clips before any is decoded: their lengths, tracks and content's hash."""
 
-import hashlib
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
 from functools import partial
@@ -11,7 +10,7 @@ import numpy as np
 
 from dlmf.errors import DlmfError
 from dlmf.media.decoding import Clip, Header, read_header
-from dlmf.pretrained.cache import Entry, FeatureCache
+from dlmf.pretrained.cache import Entry, FeatureCache, file_hash, file_stamp
 
 FILES_PER_BATCH = 256
 ERRORS_SHOWN = 5
@@ -36,7 +35,9 @@ class Catalogue:
     @classmethod
     def of(cls, clips: Sequence[Clip], cache: Path | None) -> Self:
         """A file is read again only if its size or one of its times has changed."""
-        stamps = [_stamp(clip.path) for clip in clips]
+        if absent := next((clip.path for clip in clips if not clip.path.is_file()), None):
+            raise DlmfError(f"no recording at {absent}")
+        stamps = [file_stamp(clip.path) for clip in clips]
         entries = FeatureCache(cache, "hashes", None).entries(stamps, partial(_read, clips))
         headers = [Header(*entry["header"].tolist()) for entry in entries]
         seconds = [clip.seconds(header.seconds) for clip, header in zip(clips, headers, strict=True)]
@@ -76,18 +77,9 @@ def _read(clips: Sequence[Clip], places: list[int]) -> Iterator[dict[int, Entry]
         raise DlmfError("\n".join(errors[:ERRORS_SHOWN] + more))
     for start in range(0, len(places), FILES_PER_BATCH):
         yield {
-            place: {"header": np.array(headers[place], float), "hash": np.array([_hash(clips[place].path)])}
+            place: {
+                "header": np.array(headers[place], float),
+                "hash": np.array([file_hash(*file_stamp(clips[place].path))]),
+            }
             for place in places[start : start + FILES_PER_BATCH]
         }
-
-
-def _stamp(path: Path) -> list[Any]:
-    if not path.is_file():
-        raise DlmfError(f"no recording at {path}")
-    status = path.stat()
-    return [str(path.absolute()), status.st_size, status.st_mtime_ns, status.st_ctime_ns]
-
-
-def _hash(path: Path) -> str:
-    with path.open("rb") as file:
-        return hashlib.file_digest(file, "sha256").hexdigest()

@@ -5,6 +5,7 @@ import json
 import logging
 import uuid
 from collections.abc import Callable, Iterable, Mapping, Sequence
+from functools import lru_cache
 from pathlib import Path
 from typing import Any
 from zipfile import BadZipFile
@@ -28,6 +29,19 @@ Maker = Callable[[list[int]], Iterable[Mapping[int, Entry]]]
 
 def hash_of(content: Any) -> str:
     return hashlib.sha256(json.dumps(content).encode()).hexdigest()
+
+
+def file_stamp(path: Path) -> tuple[str, int, int, int]:
+    """A file's address, with what changes whenever the file does."""
+    status = path.stat()
+    return str(path.absolute()), status.st_size, status.st_mtime_ns, status.st_ctime_ns
+
+
+@lru_cache(maxsize=256)
+def file_hash(path: str, *stamp: int) -> str:
+    """SHA-256, from a `file_stamp`. So a model's weights are read once, however many folds load the data."""
+    with Path(path).open("rb") as file:
+        return hashlib.file_digest(file, "sha256").hexdigest()
 
 
 class FeatureCache:

@@ -12,6 +12,7 @@ import torch
 from torch import nn
 
 from dlmf.errors import DlmfError, require_extra
+from dlmf.pretrained.cache import file_hash, file_stamp
 
 MODEL_FILES = ["*config.json", "*token*.json", "vocab.*", "merges.txt"]
 WEIGHT_FILES = (["model*.safetensors*"], ["pytorch_model*.bin*"])
@@ -68,8 +69,7 @@ class ModelFiles:
         for path in _matching(self.folder, patterns) + weights:
             if path.name.endswith("config.json"):
                 self._refuse_code(path)
-            with path.open("rb") as file:
-                digest.update(hashlib.file_digest(file, "sha256").digest())
+            digest.update(bytes.fromhex(file_hash(*file_stamp(path))))
         self.digest = digest.hexdigest()
 
     def __str__(self) -> str:
