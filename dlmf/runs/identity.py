@@ -41,8 +41,12 @@ def run_identity(settings: RunSettings, data_hash: str) -> Identity:
 
 
 def stored_identity(run: Run) -> Identity:
-    record = run.record
-    return _identity(RunSettings.read(run.config), record["data"]["hash"], record.get("code", {}))
+    record, config = run.record, run.config
+    try:
+        settings = RunSettings.read(config)
+    except DlmfError as error:
+        raise DlmfError(f"{run.folder / 'config.yaml'} is damaged: {error}") from None
+    return _identity(settings, record["data"]["hash"], record.get("code", {}))
 
 
 def digest(identity: Any, length: int) -> str:

@@ -132,8 +132,7 @@ class Predictor(nn.Module):
             configs,
             content["text_encoder"],
             content["one_step"],
-            content.get("split_records", ()),
-            content.get("reading"),
+            *((content["split_records"], content["reading"]) if content["version"] > 1 else ()),
         )
         # In a Lightning checkpoint, the predictor is part of a module.
         weights = {name.removeprefix("predictor."): values for name, values in content["state_dict"].items()}

@@ -14,6 +14,10 @@ REPOSITORY = Path(__file__).parents[2]
 
 @pytest.fixture
 def small(small_file):
+    # With its mask stated, reading the file has nothing to log.
+    with h5py.File(small_file, "a") as file:
+        for split in file.values():
+            split["masks/text"] = split["text"][:].any(2)
     return "dataset=custom", f"dataset.path={small_file}", "trainer.max_epochs=2"
 
 

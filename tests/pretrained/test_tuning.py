@@ -143,7 +143,8 @@ def test_fine_tuning_with_modality_dropout_is_captured(train, caplog):
 def test_memory_stays_flat_while_batches_change_shape():
     code = """
 import psutil, torch
-from dlmf.models.tuned_text import TunedLayers, limit_kernel_caches
+from dlmf.models.tuned_text import TunedLayers
+from dlmf.runtime import limit_kernel_caches
 limit_kernel_caches()
 torch.set_num_threads(1)
 torch.manual_seed(0)

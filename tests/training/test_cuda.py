@@ -43,7 +43,7 @@ def arrays(classes=False):
 
 def settings(**changes):
     config, given, _ = compose_keywords("train", {}, {"max_epochs": 3, "batch_size": 8} | changes)
-    return RunSettings.read(apply_recipe(config, given) if "recipe" in changes else config)
+    return RunSettings.read(apply_recipe(config, given))
 
 
 def prepared(run):

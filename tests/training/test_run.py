@@ -226,7 +226,7 @@ def test_a_finished_run_frees_its_data_and_model_without_the_garbage_collector(t
 
 def test_a_checkpoint_that_lacks_an_entry_is_refused_by_name(train, tmp_path):
     content = torch.load(train("run").checkpoint)
-    for key in content.keys() - {"kind", "split_records"}:
+    for key in content.keys() - {"kind"}:
         torch.save({name: value for name, value in content.items() if name != key}, tmp_path / "cut.ckpt")
         with pytest.raises(DlmfError, match=rf"cut\.ckpt is incomplete.*'{key}'"):
             dlmf.load(tmp_path / "cut.ckpt")
