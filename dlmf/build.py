@@ -51,7 +51,7 @@ def build_training_dataset(config: Mapping[Any, Any], data: Any = None) -> "Mult
         return build_dataset(section, data, reader=reader)
 
     from dlmf.pretrained.settings import TextSettings
-    from dlmf.pretrained.text import PretrainedEncoder
+    from dlmf.pretrained.text import TextEncoder
     from dlmf.pretrained.text_features import encode_dataset, load_for_encoder
     from dlmf.runtime import choose_device, limit_kernel_caches
 
@@ -61,7 +61,7 @@ def build_training_dataset(config: Mapping[Any, Any], data: Any = None) -> "Mult
     dataset = load_for_encoder(partial(build_dataset, section, data, reader=reader), section["modalities"])
     cache = Path(str(section["root"])).expanduser() / "prepared"
     device = choose_device(config["trainer"]["device"])
-    return encode_dataset(dataset, PretrainedEncoder(settings), cache, device)
+    return encode_dataset(dataset, TextEncoder(settings), cache, device)
 
 
 class Factory(partial[Any]):

@@ -19,7 +19,7 @@ from dlmf.errors import DlmfError, require_extra
 from dlmf.files import atomic_path
 from dlmf.inference.onnx_lstm import OPSET, OnnxLSTM
 from dlmf.pretrained.settings import TEXT
-from dlmf.pretrained.text import PretrainedEncoder
+from dlmf.pretrained.text import TextEncoder
 from dlmf.runs.predictor import Predictor
 
 EXPORT_VERSION = 1
@@ -31,7 +31,7 @@ MAX_BYTES = 2_000_000_000
 class Graph(nn.Module):
     """The predictor as a function of plain tensors, in the order of `inputs`."""
 
-    def __init__(self, predictor: Predictor, encoder: PretrainedEncoder | None, masks: bool) -> None:
+    def __init__(self, predictor: Predictor, encoder: TextEncoder | None, masks: bool) -> None:
         super().__init__()
         self.predictor, self.encoder = predictor, encoder
         self.network = encoder.network.cpu() if encoder else None
@@ -146,7 +146,7 @@ def _require_agreement(graph: Graph, content: bytes) -> None:
             raise DlmfError("its graph gives other predictions than the model")
 
 
-def export_onnx(predictor: Predictor, encoder: PretrainedEncoder | None, path: Path, masks: bool) -> None:
+def export_onnx(predictor: Predictor, encoder: TextEncoder | None, path: Path, masks: bool) -> None:
     """Write the graph only if ONNX Runtime then agrees with the model."""
     require_extra("onnx", "onnx", "onnxscript", "onnxruntime")
     if not isinstance(masks, bool):

@@ -23,7 +23,7 @@ from dlmf.inference.reading import read_dataset, with_absent_modalities
 from dlmf.media.reading import RecordingReader
 from dlmf.pretrained.context import spoken_order
 from dlmf.pretrained.settings import TEXT
-from dlmf.pretrained.text import PretrainedEncoder
+from dlmf.pretrained.text import TextEncoder
 from dlmf.pretrained.text_features import with_text
 from dlmf.runs.predictions import prediction_columns
 from dlmf.runs.predictor import Predictor
@@ -59,9 +59,9 @@ class TrainedModel:
         return self.predictor.standardiser.dims
 
     @cached_property
-    def encoder(self) -> PretrainedEncoder | None:
+    def encoder(self) -> TextEncoder | None:
         description = self.predictor.text_encoder
-        return PretrainedEncoder.restore(description, self.text_model) if description else None
+        return TextEncoder.restore(description, self.text_model) if description else None
 
     def predict(self, data: Any, **options: Any) -> "pd.DataFrame":
         """The table that `dlmf predict` writes, with a row per sample. `options` are those of `read`."""

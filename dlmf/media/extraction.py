@@ -20,10 +20,10 @@ from dlmf.pretrained.hub import ModelFiles
 from dlmf.pretrained.images import IMAGES_PER_BATCH, ImageEncoder
 from dlmf.pretrained.settings import TextSettings
 from dlmf.pretrained.speech import SAMPLE_RATE, LogMel, SpeechEncoder, windows
-from dlmf.pretrained.text import PretrainedEncoder, as_spoken
+from dlmf.pretrained.text import TextEncoder, as_spoken
 from dlmf.pretrained.text_features import encode_transcripts
 
-Pretrained = TypeVar("Pretrained", SpeechEncoder, ImageEncoder, PretrainedEncoder, Transcriber, WordAligner)
+Pretrained = TypeVar("Pretrained", SpeechEncoder, ImageEncoder, TextEncoder, Transcriber, WordAligner)
 NO_STEPS = np.zeros((0, 0), np.float32)
 
 
@@ -75,10 +75,10 @@ class Extractor:
         return self._checked("video_model", ImageEncoder(self.settings.video_model))
 
     @cached_property
-    def text_encoder(self) -> PretrainedEncoder:
+    def text_encoder(self) -> TextEncoder:
         given = self.settings
         text = TextSettings(model=given.text_model, layer=given.text_layer, max_tokens=given.text_tokens)
-        return self._checked("text_model", PretrainedEncoder(text))
+        return self._checked("text_model", TextEncoder(text))
 
     @cached_property
     def transcriber(self) -> Transcriber:

@@ -18,7 +18,7 @@ from dlmf.media.finding import Sample
 from dlmf.media.settings import ExtractionRecord
 from dlmf.media.timeline import Timeline, token_spans
 from dlmf.media.words import average_over
-from dlmf.pretrained.text import PretrainedEncoder, as_spoken
+from dlmf.pretrained.text import TextEncoder, as_spoken
 
 log = logging.getLogger(__name__)
 
@@ -66,7 +66,7 @@ class RecordedSamples:
         ).model_dump()
 
     @property
-    def token_encoder(self) -> PretrainedEncoder | None:
+    def token_encoder(self) -> TextEncoder | None:
         """The encoder whose tokens are the text's steps, if they are."""
         return (
             self.extractor.text_encoder if "text" in self.modalities and not self.settings.by_word else None
@@ -81,7 +81,7 @@ class RecordedSamples:
         found = self.extractor.audio(clips) if modality == "audio" else self.extractor.video(clips)
         return [found.get(row, Timed(NO_STEPS, np.zeros(0))) for row in range(len(clips.clips))]
 
-    def timeline(self, name: str, encoder: PretrainedEncoder | None) -> Timeline | None:
+    def timeline(self, name: str, encoder: TextEncoder | None) -> Timeline | None:
         """For the sample with this id. `encoder` is the one that made its text, if that was not the usual."""
         modalities, rows_by_id = self.modalities, {sample.id: row for row, sample in enumerate(self.samples)}
         if (row := rows_by_id.get(name)) is None:

@@ -16,7 +16,7 @@ from dlmf.modules.shared_rows import SharedRows
 from dlmf.pretrained.base import has_fast_bfloat16
 from dlmf.pretrained.hub import layer_stack
 from dlmf.pretrained.settings import TEXT
-from dlmf.pretrained.text import PretrainedEncoder
+from dlmf.pretrained.text import TextEncoder
 from dlmf.pretrained.text_features import EncodedDataset
 from dlmf.tasks import Task
 
@@ -78,7 +78,7 @@ class TunedLayers(nn.Module):
         self.register_load_state_dict_pre_hook(_rename_old_weights)
 
     @classmethod
-    def copy_of(cls, encoder: PretrainedEncoder) -> Self:
+    def copy_of(cls, encoder: TextEncoder) -> Self:
         originals, config = encoder.layers_to_tune, encoder.network.config
         _require_family(
             f"{config.model_type} as a decoder" if getattr(config, "is_decoder", False) else config.model_type

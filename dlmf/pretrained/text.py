@@ -18,7 +18,7 @@ TEXT_FILES = ["config.json", "*token*.json", "vocab.*", "merges.txt", "*.model"]
 TOKENS_PER_BATCH = 1024
 
 
-class PretrainedEncoder(FrozenEncoder[list[int]]):
+class TextEncoder(FrozenEncoder[list[int]]):
     """From token ids to the output of the last frozen layer, with a step per token."""
 
     def __init__(self, settings: TextSettings) -> None:

@@ -18,7 +18,7 @@ from dlmf.errors import DlmfError
 from dlmf.pretrained.cache import Entry, FeatureCache, hash_of
 from dlmf.pretrained.context import in_context, neighbours
 from dlmf.pretrained.settings import TEXT
-from dlmf.pretrained.text import PretrainedEncoder
+from dlmf.pretrained.text import TextEncoder
 
 log = logging.getLogger(__name__)
 
@@ -27,7 +27,7 @@ log = logging.getLogger(__name__)
 class EncodedDataset(MultimodalDataset):
     """A dataset whose text comes from `encoder`."""
 
-    encoder: PretrainedEncoder
+    encoder: TextEncoder
 
     @property
     def fingerprint(self) -> str:
@@ -62,7 +62,7 @@ def without_text(split: Split) -> Split:
 
 
 def encode_transcripts(
-    transcripts: Sequence[str], encoder: PretrainedEncoder, cache: Path | None, device: torch.device
+    transcripts: Sequence[str], encoder: TextEncoder, cache: Path | None, device: torch.device
 ) -> list[np.ndarray]:
     """Each transcript's features, (tokens, width). They are read from the folder `cache`, or saved there."""
 
@@ -83,7 +83,7 @@ def encode_transcripts(
 def with_text(
     split: Split,
     rows: np.ndarray,
-    encoder: PretrainedEncoder,
+    encoder: TextEncoder,
     device: torch.device,
     cache: Path | None = None,
 ) -> Split:
@@ -104,7 +104,7 @@ def with_text(
 
 
 def encode_dataset(
-    dataset: MultimodalDataset, encoder: PretrainedEncoder, cache: Path, device: torch.device
+    dataset: MultimodalDataset, encoder: TextEncoder, cache: Path, device: torch.device
 ) -> EncodedDataset:
     """`dataset` with a step of text per token. Features are read from the folder `cache`, or saved there."""
     unordered = any(split.groups is None or split.positions is None for split in dataset.splits.values())

@@ -11,7 +11,7 @@ from hypothesis import strategies as st
 from dlmf.data.loading import load_dataset
 from dlmf.errors import DlmfError
 from dlmf.pretrained.settings import TextSettings
-from dlmf.pretrained.text import PretrainedEncoder
+from dlmf.pretrained.text import TextEncoder
 from dlmf.pretrained.text_features import encode_dataset
 
 TRANSCRIPTS = ["a very good film", "bad plots", " ", "the film " * 5, "good", "a very bad bad film"]
@@ -19,9 +19,7 @@ TRANSCRIPTS = ["a very good film", "bad plots", " ", "the film " * 5, "good", "a
 
 def encode(folder, cache, layer=2, transcripts=TRANSCRIPTS, max_tokens=32):
     data = {"audio": np.ones((len(transcripts), 2)), "transcripts": transcripts}
-    encoder = PretrainedEncoder(
-        TextSettings.read({"model": str(folder), "layer": layer, "max_tokens": max_tokens})
-    )
+    encoder = TextEncoder(TextSettings.read({"model": str(folder), "layer": layer, "max_tokens": max_tokens}))
     return encode_dataset(
         load_dataset("custom", data, make_splits=False), encoder, cache, torch.device("cpu")
     )
@@ -80,7 +78,7 @@ def test_a_checkpoint_finds_its_revision_after_the_name_has_moved_on(
     stored = encode("someone/model", tmp_path).encoder.describe()
     (repository / "refs/main").write_text("b" * 40)
     assert encode("someone/model", tmp_path).encoder.files.digest != stored["digest"]
-    assert PretrainedEncoder.restore(stored).files.folder.name == "a" * 40
+    assert TextEncoder.restore(stored).files.folder.name == "a" * 40
 
 
 @given(st.integers(0, 3), st.integers(0, 3), st.permutations(range(6)))
@@ -96,7 +94,7 @@ def test_context_is_the_mean_of_a_groups_nearest_segments(roberta, tmp_path_fact
         model=str(roberta), layer=2, max_tokens=32, context_before=before, context_after=after
     )
     dataset = load_dataset("custom", data, make_splits=False)
-    found = encode_dataset(dataset, PretrainedEncoder(settings), cache, torch.device("cpu")).splits["test"]
+    found = encode_dataset(dataset, TextEncoder(settings), cache, torch.device("cpu")).splits["test"]
     plain = encode(roberta, cache).splits["test"].features["text"]
     for row in range(6):
         group = sorted(np.flatnonzero(groups == groups[row]), key=order.__getitem__)

@@ -14,7 +14,7 @@ from dlmf.errors import DlmfError
 from dlmf.inference.robustness import measure_run
 from dlmf.models.tuned_text import FAMILIES, TunedLayers
 from dlmf.pretrained.settings import TextSettings
-from dlmf.pretrained.text import PretrainedEncoder
+from dlmf.pretrained.text import TextEncoder
 
 
 @pytest.fixture
@@ -27,7 +27,7 @@ def train(roberta, spoken, tmp_path):
 
 
 def encoder_in(folder):
-    return PretrainedEncoder(TextSettings(model=str(folder), layer=3, max_tokens=32, tuned_layers=2))
+    return TextEncoder(TextSettings(model=str(folder), layer=3, max_tokens=32, tuned_layers=2))
 
 
 @pytest.mark.parametrize(
