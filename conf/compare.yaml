@@ -24,5 +24,5 @@ hydra:
 
         dlmf compare 'models=[lmf,dual_lmf]' dataset=demo seeds=3
         dlmf compare 'models=[mine.yaml,dual_lmf,lmf]' dataset=mosi trials=50
-        dlmf compare dataset=custom dataset.path=mine.npz dataset.task=classification folds=5 ablate=true
+        dlmf compare dataset.path=mine.npz dataset.task=classification folds=5 ablate=true
     footer: Results go to outputs/compare/DATA, or to hydra.run.dir=DIR. A rerun does only what is missing or stale.

@@ -10,4 +10,4 @@ hydra:
 
         dlmf inspect dataset=youtube
         dlmf inspect dataset=mosi dataset.path=aligned_50.pkl
-        dlmf inspect dataset=custom dataset.path=mine.npz
+        dlmf inspect dataset.path=mine.npz

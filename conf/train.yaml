@@ -11,7 +11,7 @@ hydra:
 
         dlmf train model=dual_lmf dataset=demo
         dlmf train model=lmf dataset=mosi model.fusion.rank=8 trainer.learning_rate=3e-4
-        dlmf train dataset=custom dataset.path=mine.npz dataset.task=classification
+        dlmf train dataset.path=mine.npz dataset.task=classification
         dlmf train -m model=lmf,dual_lmf dataset=pom seed=1,2,3
         dlmf train experiment=DIR/best.yaml
 

@@ -34,7 +34,16 @@ def start_sweep(dataset: MultimodalDataset, folder: Path, overrides: list[str]) 
     with h5py.File(folder / "data.h5", "w") as file:
         for name, split in dataset.splits.items():
             file.create_group(name).update({**split.padded()[0], "labels": split.labels})
-    command = [sys.executable, "-m", "dlmf", "sweep", "dataset.path=data.h5", "hydra.run.dir=.", *overrides]
+    command = [
+        sys.executable,
+        "-m",
+        "dlmf",
+        "sweep",
+        "dataset=mosi",
+        "dataset.path=data.h5",
+        "hydra.run.dir=.",
+    ]
+    command += overrides
     return subprocess.Popen(command, cwd=folder, stdout=subprocess.DEVNULL)
 
 

@@ -1,5 +1,8 @@
 # @package _global_
 # For Dual-LMF on MOSI's text and audio: the best of 60 trials on validation. See docs/results.md.
+defaults:
+  - override /dataset: mosi
+
 recipe: paper
 model:
   hidden: {text: 128, audio: 4}

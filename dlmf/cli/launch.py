@@ -17,7 +17,7 @@ from hydra.types import RunMode
 from omegaconf import DictConfig
 from omegaconf.errors import OmegaConfBaseException
 
-from dlmf.config.composing import adopt_files, compose, describe_config_error
+from dlmf.config.composing import adopt_files, compose, describe_config_error, for_own_data
 from dlmf.config.values import CONFIG_FOLDER, flatten
 from dlmf.console import ConsoleHandler, logging_to
 from dlmf.errors import DlmfError
@@ -98,10 +98,11 @@ def launch(command: str, overrides: list[str]) -> None:
     # Without this variable Hydra prints its own report instead of raising.
     os.environ["HYDRA_FULL_ERROR"] = "1"
     try:
-        sys.argv = [
-            f"dlmf {command}",
-            *adopt_files([_quote_if_needed(_hide_password(given)) for given in overrides]),
-        ]
+        adopted = adopt_files([_quote_if_needed(_hide_password(given)) for given in overrides])
+        # `paper` tells its datasets by the names of their files.
+        if command != "paper" and any(given.startswith("dataset.path=") for given in adopted):
+            adopted = for_own_data(adopted)
+        sys.argv = [f"dlmf {command}", *adopted]
         hydra.main(str(CONFIG_FOLDER), command, version_base="1.3")(job)()
     except (HydraException, OmegaConfBaseException) as error:
         sys.exit(f"error: {describe_config_error(error, lambda: _known_settings(command, overrides))}")

@@ -142,6 +142,15 @@ def given_settings(adopted: Iterable[str]) -> Given:
     return given
 
 
+def for_own_data(adopted: list[str]) -> list[str]:
+    """Data that the user brings is `custom`, and no benchmark, unless they or their experiment name one."""
+    given = given_settings(adopted)
+    is_named = "dataset" in given.typed or "/dataset'" in str(given.in_files.get("defaults"))
+    # Hydra wants all settings together, on one side of a flag such as -m.
+    first = next((place for place, text in enumerate(adopted) if "=" in text and text[0] != "-"), 0)
+    return adopted if is_named else [*adopted[:first], "dataset=custom", *adopted[first:]]
+
+
 def compose(command: str, overrides: list[str]) -> dict[str, Any]:
     """The settings of `dlmf COMMAND OVERRIDES`. It also works inside another Hydra program."""
     outer = GlobalHydra.instance().hydra

@@ -7,7 +7,15 @@ from typing import Any
 
 import numpy as np
 
-from dlmf.config.composing import GROUPS, RECIPE_SETTINGS, Given, adopt_files, compose, given_settings
+from dlmf.config.composing import (
+    GROUPS,
+    RECIPE_SETTINGS,
+    Given,
+    adopt_files,
+    compose,
+    for_own_data,
+    given_settings,
+)
 from dlmf.config.values import CONFIG_FOLDER, flatten, with_settings
 from dlmf.errors import DlmfError, no_such_setting
 
@@ -30,8 +38,8 @@ def compose_keywords(
     overrides = adopt_files(
         [f"trust={_text(values.pop('trust', []))}", *(f"{g}={_text(c)}" for g, c in choices.items())]
     )
-    if data is not None and not _chooses_dataset(overrides):
-        overrides.append("dataset=custom")
+    if data is not None:
+        overrides = for_own_data(overrides)
     if isinstance(data, str | PathLike):
         values["dataset.path"], data = data, None
 
@@ -54,11 +62,6 @@ def _is_list_of_names(value: Any) -> bool:
 
 def _text(choice: Any) -> str:
     return f"[{','.join(choice)}]" if _is_list_of_names(choice) else str(choice)
-
-
-def _chooses_dataset(overrides: list[str]) -> bool:
-    defaults = str(given_settings(overrides).in_files.get("defaults"))
-    return "/dataset'" in defaults or any(override.startswith("dataset=") for override in overrides)
 
 
 def _dotted(values: Mapping[str, Any], prefix: str = "") -> Iterator[tuple[str, Any]]:

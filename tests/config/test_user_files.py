@@ -10,6 +10,7 @@ from dlmf.config.composing import adopt_files, compose, given_settings
 from dlmf.config.keywords import compose_keywords
 from dlmf.config.run import RunSettings
 from dlmf.errors import DlmfError
+from dlmf.runs.results import Run
 from dlmf.search.settings import read_sweep
 from dlmf.search.space import search_space
 
@@ -98,6 +99,12 @@ def test_a_slip_gets_a_line_that_names_ours(override, message):
 def test_a_setting_that_nothing_uses_is_refused(small_arrays, settings, message):
     with pytest.raises(DlmfError, match=message):
         dlmf.train(small_arrays, **settings)
+
+
+@pytest.mark.parametrize(("more", "name"), [([], "custom"), (["experiment=mosi_text_audio"], "mosi")])
+def test_a_path_alone_is_the_users_own_data(cli, small_file, more, name):
+    cli("train", f"dataset.path={small_file}", *more, "trainer.max_epochs=1", "hydra.sweep.dir=run", "-m")
+    assert Run(Path("run/0")).config["dataset"]["name"] == name
 
 
 def test_trainer_gpu_means_the_device():
