@@ -7,7 +7,7 @@ import numpy as np
 from dlmf.coupled.couplings import Coupling
 from dlmf.coupled.labels import Axis
 from dlmf.coupled.problems.problem import Measurement, Problem
-from dlmf.coupled.problems.schema import DatasetSettings, FitSettings
+from dlmf.coupled.problems.schema import FitSettings, TensorSettings
 from dlmf.data.dataset import MultimodalDataset
 from dlmf.errors import DlmfError
 
@@ -45,7 +45,7 @@ def modalities_problem(
         if values.shape[1] == 1:
             values, axes = values[:, 0], axes[::2]
         across: list[int | str] = [axis.name for axis in axes[:-1]]
-        settings = DatasetSettings(centre=across if standardise and centre else None, scale=standardise)
+        settings = TensorSettings(centre=across if standardise and centre else None, scale=standardise)
         measurements[name] = Measurement(values, axes, settings=settings)
     couplings = [Coupling(dict.fromkeys(measurements, 0))] if len(measurements) > 1 else []
     return Problem(measurements, couplings, FitSettings(rank=DEFAULT_RANK, shrink_missing=SHRINK_PADDING))

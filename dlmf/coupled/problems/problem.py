@@ -11,7 +11,7 @@ from dlmf.coupled.couplings import Coupling, TweedieCoupling
 from dlmf.coupled.decomposition import Decomposition
 from dlmf.coupled.inputs import per_dataset
 from dlmf.coupled.labels import Labelled
-from dlmf.coupled.problems.schema import DatasetSettings, FitSettings, ModeSettings
+from dlmf.coupled.problems.schema import FitSettings, ModeSettings, TensorSettings
 from dlmf.coupled.result import CoupledFit
 from dlmf.coupled.selection import Selection, select_by_holdout
 from dlmf.coupled.solver.descent import Progress
@@ -22,7 +22,7 @@ from dlmf.errors import DlmfError
 class Measurement(Labelled):
     """One dataset, and what the problem says of it alone."""
 
-    settings: DatasetSettings = field(default_factory=DatasetSettings)
+    settings: TensorSettings = field(default_factory=TensorSettings)
 
 
 @dataclass(frozen=True)

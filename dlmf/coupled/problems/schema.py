@@ -65,7 +65,7 @@ class ModeSettings(Strict):
         return modes
 
 
-class DatasetSettings(ModeSettings):
+class TensorSettings(ModeSettings):
     rank: int | None = None
     noise: float | None = None
     power: float | None = None
@@ -73,7 +73,7 @@ class DatasetSettings(ModeSettings):
     samples: int | str = 0
 
 
-class DatasetSpec(FileSpec, DatasetSettings):
+class DatasetSpec(FileSpec, TensorSettings):
     shape: list[int] | None = None
     modes: list[ModeSpec] | None = None
     missing_where: MissingSpec | None = None

@@ -32,7 +32,7 @@ _CLIPS_COMPARED, _BYTES_COMPARED = 32, 2**27
 _USUAL_KEYS = ("features", "feature", "feats", "feat", "embeddings", "embedding", "data", "x")
 
 
-class Clip(NamedTuple):
+class ClipSteps(NamedTuple):
     name: str
     values: NDArray[Any] | None
     feature_names: tuple[str, ...] | None = None
@@ -42,17 +42,17 @@ class Clip(NamedTuple):
 class ClipFile:
     path: str
 
-    def read_clip(self) -> Clip:
+    def read_clip(self) -> ClipSteps:
         path = Path(self.path)
         if (suffix := path.suffix.lower()) in (".csv", ".tsv"):
             from dlmf.data.readers.frames import read_frames
 
-            return Clip(self.path, *read_frames(path))
+            return ClipSteps(self.path, *read_frames(path))
         read: Any = {".npy": read_npy, ".npz": npz_content, ".mat": _read_matlab}.get(suffix, _read_torch)
         values = as_array(_only_array(read(path), path))
         if values.dtype.kind not in "fiub":
             raise DlmfError(f"{path} must hold an array of real numbers, not of type {values.dtype}")
-        return Clip(self.path, np.atleast_1d(values))
+        return ClipSteps(self.path, np.atleast_1d(values))
 
 
 def clip_files(folder: Path) -> ById | None:
@@ -76,11 +76,11 @@ def _visible(folder: Path | os.DirEntry[str]) -> list[os.DirEntry[str]]:
         return []
 
 
-def read_clips(files: Sequence[ClipFile | None], modality: str, options: ReadOptions) -> Iterator[Clip]:
+def read_clips(files: Sequence[ClipFile | None], modality: str, options: ReadOptions) -> Iterator[ClipSteps]:
     """Each file as (steps, features) or (features,), with its named columns in the order of the first."""
     with progress_bar(MofNCompleteColumn()) as bar:
         tracked = bar.track(files, description=f"Reading {modality}")
-        clips = (Clip("", None) if file is None else file.read_clip() for file in tracked)
+        clips = (ClipSteps("", None) if file is None else file.read_clip() for file in tracked)
         leading, arrays = [], []
         for clip in clips:
             leading.append(clip)
@@ -98,7 +98,7 @@ def read_clips(files: Sequence[ClipFile | None], modality: str, options: ReadOpt
                     raise DlmfError(f"{name} has shape {values.shape}, so its axis {axis} cannot be time")
                 values = np.moveaxis(values, axis, 0)
                 values = values.reshape(len(values), math.prod(values.shape[1:]))
-            yield Clip(name, values, names)
+            yield ClipSteps(name, values, names)
 
 
 def _time_axis(shapes: list[tuple[int, ...]], modality: str, options: ReadOptions) -> int:

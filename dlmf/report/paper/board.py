@@ -7,7 +7,7 @@ from typing import Any
 
 from dlmf.report.document import Block, Notice, listing
 from dlmf.report.leaderboard import Leaderboard, Part, label_rows
-from dlmf.report.paper.published import BENCHMARKS, MODALITIES, Benchmark
+from dlmf.report.paper.published import BENCHMARKS, MODALITIES, PublishedSetting
 from dlmf.report.rows import ModelRow
 
 STEP_SIZE = ("model.fusion.step_size",)
@@ -36,7 +36,7 @@ class PaperBoard(Leaderboard):
             self.quotation += ", whose data differs, so they are not comparable." if self.departures else "."
 
     @property
-    def benchmark(self) -> Benchmark | None:
+    def benchmark(self) -> PublishedSetting | None:
         """The paper's dataset of this name and task, if there is one."""
         return BENCHMARKS.get(self.task.name) if self.dataset["name"] == self.task.name else None
 

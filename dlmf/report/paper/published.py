@@ -11,7 +11,7 @@ MODALITIES = ("text", "audio", "video")
 
 
 @dataclass(frozen=True)
-class Benchmark:
+class PublishedSetting:
     """One of the paper's datasets.
 
     Attributes:
@@ -33,7 +33,7 @@ class Benchmark:
 
 
 BENCHMARKS = {
-    "mosi": Benchmark(
+    "mosi": PublishedSetting(
         title="CMU-MOSI",
         table=1,
         samples=(1284, 229, 686),
@@ -53,7 +53,7 @@ BENCHMARKS = {
             "dual_lmf": (78.4, 78.3, 0.901, 0.700, 35.8),
         },
     ),
-    "pom": Benchmark(
+    "pom": PublishedSetting(
         title="POM",
         table=1,
         samples=(600, 100, 203),
@@ -72,7 +72,7 @@ BENCHMARKS = {
             "dual_lmf": (0.777, 42.8, 0.398),
         },
     ),
-    "mmmo": Benchmark(
+    "mmmo": PublishedSetting(
         title="ICT-MMMO",
         table=2,
         samples=(220, 40, 80),
@@ -92,7 +92,7 @@ BENCHMARKS = {
             "dual_lmf": (87.5, 87.7),
         },
     ),
-    "youtube": Benchmark(
+    "youtube": PublishedSetting(
         title="YouTube",
         table=2,
         samples=(173, 36, 60),
