@@ -18,7 +18,7 @@ auto:
       hidden: {text: 64, audio: 64, video: 64, other: 64}
       dropout: {text: 0.2, audio: 0.2, video: 0.2, other: 0.2}
       steps: 32  # Longer sequences are averaged into this many windows.
-      crop: 0.15  # In training, they lose up to this share at each end.
+      time_crop: 0.15  # In training, they lose up to this share at each end.
       fused_width: 16  # d_h
   # These two grow exponentially with the number of modalities.
   dlmf.fusion.TFN:

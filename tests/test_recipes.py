@@ -7,7 +7,7 @@ import pytorch_lightning as pl
 import yaml
 
 import dlmf
-from dlmf.config.composing import adopt_files, compose, given_settings
+from dlmf.config.composing import RECIPE_SETTINGS, adopt_files, compose, given_settings
 from dlmf.config.keywords import compose_keywords
 from dlmf.config.run import RunSettings
 from dlmf.config.values import flatten, write_config
@@ -83,6 +83,11 @@ def test_late_is_autos_network_without_the_fusion():
     assert {name for name in late if late[name] != fused[name]} == {"model.name"}
 
 
+@pytest.mark.parametrize("name", RECIPE_SETTINGS)
+def test_python_knows_the_recipes_settings_by_their_last_name(name):
+    assert compose_keywords("train", {}, {name.rpartition(".")[2]: 1})[1].typed[name] == 1
+
+
 def test_an_unknown_recipe_is_refused():
     with pytest.raises(DlmfError, match="no recipe 'best'; choose from paper, auto"):
         resolved("recipe=best")
@@ -93,9 +98,9 @@ def test_a_sweep_searches_the_recipes_space_unless_given_one():
         base, search = read_sweep(config, given)
         return set(search_space(base, search.space, ["eeg"], search.fixed))
 
-    found = space(*composed("sweep", "dataset=custom", "model.crop=0.1"))
+    found = space(*composed("sweep", "dataset=custom", "model.time_crop=0.1"))
     assert {"model.steps", "model.encoder.other"} <= found and not found & {
-        "model.crop",
+        "model.time_crop",
         "trainer.batch_size",
     }
     assert space(*composed("sweep", "dataset=custom", "search.space.trainer.batch_size=[8,16]")) > found
@@ -104,9 +109,9 @@ def test_a_sweep_searches_the_recipes_space_unless_given_one():
 
 
 def test_a_sweep_runs(small_arrays, tmp_path):
-    search = {"trials": 2, "final_seeds": 1, "concurrency": 1, "space": {"model.crop": [0.0, 0.2]}}
+    search = {"trials": 2, "final_seeds": 1, "concurrency": 1, "space": {"model.time_crop": [0.0, 0.2]}}
     sweep = dlmf.sweep(small_arrays, folder=tmp_path, **SMALL, **search)
-    assert list(sweep.best) == ["model.crop"] and sweep.runs[0].config["recipe"] == "auto"
+    assert list(sweep.best) == ["model.time_crop"] and sweep.runs[0].config["recipe"] == "auto"
 
 
 def test_a_run_is_repeated_resumed_explained_and_exported(cli, small_file, monkeypatch):

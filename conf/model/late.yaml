@@ -5,4 +5,4 @@ encoder: {text: conv, audio: conv, video: conv, other: conv}
 hidden: {text: 64, audio: 64, video: 64, other: 64}
 dropout: {text: 0.2, audio: 0.2, video: 0.2, other: 0.2}
 steps: 32
-crop: 0.15
+time_crop: 0.15

@@ -23,7 +23,7 @@ space:
       video: [0.1, 0.2, 0.35, 0.5]
       other: [0.1, 0.2, 0.35, 0.5]
     steps: [16, 32, 64]
-    crop: [0.0, 0.15, 0.3]
+    time_crop: [0.0, 0.15, 0.3]
     fusion:
       rank: [1, 4, 8]
   trainer:

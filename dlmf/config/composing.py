@@ -23,7 +23,7 @@ GROUPS_OF_CLASSES = ("model", "optimizer", "scheduler", "callbacks")
 GROUPS = (*GROUPS_OF_CLASSES, "dataset", "text_encoder", "trainer", "logger", "search", "experiment")
 
 # Only recipe=auto brings these, after composing.
-RECIPE_SETTINGS = ("model.steps", "model.crop", "model.fused_width", "scheduler.warmup")
+RECIPE_SETTINGS = ("model.steps", "model.time_crop", "model.fused_width", "scheduler.warmup")
 
 # What users of lightning-hydra-template type: either what it means here, or a line that says what to type.
 SYNONYMS = {

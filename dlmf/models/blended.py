@@ -27,7 +27,7 @@ class BlendedNetwork(Model):
 
     Args:
         encoder, hidden, dropout: as for `FusionNetwork`.
-        steps, crop: those of `Windows`. Like the above, each is one value or one per modality.
+        steps, time_crop: those of `Windows`. Like the above, each is one value or one per modality.
         fusion: as for `FusionNetwork`. Without one, this is late fusion: the plain mean of the heads.
         fused_width: the fusion's d_h. A linear layer follows, so that the cost is linear in `out_dim`.
     """
@@ -40,13 +40,13 @@ class BlendedNetwork(Model):
         hidden: int | Mapping[str, int],
         dropout: float | Mapping[str, float],
         steps: int | Mapping[str, int],
-        crop: float | Mapping[str, float],
+        time_crop: float | Mapping[str, float],
         fusion: Callable[..., Fusion] | None = None,
         fused_width: int = 16,
     ) -> None:
         super().__init__()
         require_positive_integers(fused_width=fused_width)
-        settings: tuple[Any, ...] = encoder, hidden, dropout, steps, crop
+        settings: tuple[Any, ...] = encoder, hidden, dropout, steps, time_crop
         branches = {
             name: Branch(dim, out_dim, *(for_modality(setting, name) for setting in settings))
             for name, dim in dims.items()

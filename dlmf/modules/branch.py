@@ -63,10 +63,10 @@ class Branch(nn.Module):
     """
 
     def __init__(
-        self, dim: int, out_dim: int, encoder: Any, hidden: int, dropout: float, steps: int, crop: float
+        self, dim: int, out_dim: int, encoder: Any, hidden: int, dropout: float, steps: int, time_crop: float
     ) -> None:
         super().__init__()
-        self.windows, self.scale = Windows(steps, crop), _RunningScale(dim)
+        self.windows, self.scale = Windows(steps, time_crop), _RunningScale(dim)
         self.encoder, self.width = make_encoder(encoder, dim, hidden, dropout)
         self.scorer, self.course = nn.Linear(self.width, 1, bias=False), nn.Linear(self.width, out_dim)
         nn.init.zeros_(self.scorer.weight)

@@ -20,23 +20,23 @@ def window_weights(mask: Tensor, edges: Tensor) -> Tensor:
 class Windows(nn.Module):
     """Shortens each sample to at most `steps` windows. One that is no longer than that keeps its steps.
 
-    In training, a longer one first loses a random share of up to `crop` at each end.
+    In training, a longer one first loses a random share of up to `time_crop` at each end.
     """
 
-    def __init__(self, steps: int, crop: float) -> None:
+    def __init__(self, steps: int, time_crop: float) -> None:
         super().__init__()
         require_positive_integers(steps=steps)
-        if not isinstance(crop, int | float) or not 0 <= crop < 0.5:
-            raise DlmfError(f"crop must be at least 0 and below 0.5, not {crop!r}")
-        self.steps, self.crop = steps, crop
+        if not isinstance(time_crop, int | float) or not 0 <= time_crop < 0.5:
+            raise DlmfError(f"time_crop must be at least 0 and below 0.5, not {time_crop!r}")
+        self.steps, self.time_crop = steps, time_crop
 
     def forward(self, mask: Tensor) -> tuple[Tensor, Tensor]:
         """`window_weights`, and the windows' mask, (batch, windows). The real windows come first."""
         most = self.steps if torch.compiler.is_exporting() else min(self.steps, mask.shape[1])
         lengths, numbers = mask.sum(1, keepdim=True).float(), torch.arange(most + 1, device=mask.device)
         counts, start, end = lengths.clamp(max=self.steps), 0.0, lengths
-        if self.training and self.crop:
-            cuts = self.crop * lengths * torch.rand(2, *lengths.shape, device=mask.device)
+        if self.training and self.time_crop:
+            cuts = self.time_crop * lengths * torch.rand(2, *lengths.shape, device=mask.device)
             start, lost = cuts.minimum((lengths - counts) / 2)
             end = lengths - lost
         edges = start + (end - start) * numbers.minimum(counts) / counts.clamp(min=1)

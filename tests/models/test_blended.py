@@ -17,7 +17,7 @@ from dlmf.tasks import fit_task
 from dlmf.testing import ModelTests
 
 DIMS = {"eeg.alpha": 3, "keys": 2}
-USUAL = {"encoder": "conv", "hidden": 6, "dropout": 0.1, "steps": 4, "crop": 0.2, "fusion": DualLMF}
+USUAL = {"encoder": "conv", "hidden": 6, "dropout": 0.1, "steps": 4, "time_crop": 0.2, "fusion": DualLMF}
 TEMPORAL = ["conv", "gru", "transformer"]
 
 
@@ -39,7 +39,7 @@ def draw(seed=0):
 @given(st.lists(st.booleans(), min_size=1, max_size=30), st.integers(1, 8))
 def test_windows_are_the_means_of_equal_shares_of_the_real_steps(flags, most):
     mask, values = torch.tensor([flags]), torch.arange(len(flags)).float().sin()
-    weights, real = Windows(most, crop=0.3).eval()(mask)
+    weights, real = Windows(most, time_crop=0.3).eval()(mask)
     count = min(most, sum(flags))
     expected = np.repeat(values[mask[0]].numpy(), count).reshape(count, sum(flags)).sum(1) / max(
         1, sum(flags)
@@ -50,7 +50,7 @@ def test_windows_are_the_means_of_equal_shares_of_the_real_steps(flags, most):
 
 def test_training_crops_only_what_would_be_shortened():
     torch.manual_seed(0)
-    weights, _ = Windows(5, crop=0.2)(torch.arange(50) < torch.tensor([5] + [50] * 200).unsqueeze(1))
+    weights, _ = Windows(5, time_crop=0.2)(torch.arange(50) < torch.tensor([5] + [50] * 200).unsqueeze(1))
     torch.testing.assert_close(weights[0], torch.eye(5, 50))
     torch.testing.assert_close(weights.sum(2), torch.ones(201, 5))
     used = (weights[1:].sum(1) > 0).float().mean(0)
@@ -115,7 +115,7 @@ def test_the_blend_finds_the_least_squares_weights_and_drops_noise():
 
 
 @pytest.mark.parametrize(
-    "bad", [{"steps": 0}, {"crop": 0.5}, {"fused_width": 1.5}, {"encoder": "cnn"}], ids=str
+    "bad", [{"steps": 0}, {"time_crop": 0.5}, {"fused_width": 1.5}, {"encoder": "cnn"}], ids=str
 )
 def test_a_bad_setting_is_named(bad):
     with pytest.raises(DlmfError, match=next(iter(bad))):
