@@ -157,6 +157,14 @@ class FusionModule(LightningModule):
             for name in names
         }
 
+    @LightningModule.trainer.setter  # type: ignore[attr-defined]
+    def trainer(self, trainer: Any) -> None:
+        """A Trainer with no limit would stretch the schedule over 1,000 epochs, so it gets the recipe's."""
+        vars(LightningModule)["trainer"].fset(self, trainer)
+        is_scheduled = self.settings.scheduler != {"name": "none"}
+        if trainer and is_scheduled and trainer.max_epochs is None and trainer.max_steps == -1:
+            trainer.fit_loop.max_epochs = self.settings.trainer.max_epochs
+
     def setup(self, stage: str) -> None:
         if stage == "fit" and self.fits_one_device and self.trainer.world_size > 1:
             raise DlmfError(

@@ -94,6 +94,14 @@ def test_a_plain_trainer_a_run_and_a_trial_have_the_same_losses(
     assert trials.value[0] == pytest.approx(losses_of(run.folder)[:, 1].min(), rel=1e-12)
 
 
+@pytest.mark.parametrize(("limit", "epochs"), [({}, 60), ({"max_epochs": 1000}, 1000)])
+def test_a_trainer_without_a_limit_gets_the_recipes_schedule(small_arrays, trainer, limit, epochs):
+    stopping = pl.callbacks.EarlyStopping("valid_loss", min_delta=9, patience=1)
+    data, fitter = MultimodalDataModule(small_arrays), trainer(callbacks=[stopping], **limit)
+    fitter.fit(FusionModule.for_data(data, recipe="auto"), data)
+    assert fitter.lr_scheduler_configs[0].scheduler.total_steps == 3 * epochs == 3 * fitter.max_epochs
+
+
 def test_each_setting_goes_to_the_one_that_uses_it(small_arrays):
     with pytest.raises(DlmfError, match="not the data's"):
         MultimodalDataModule(small_arrays, rank=2)
