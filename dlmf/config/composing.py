@@ -138,7 +138,8 @@ def given_settings(adopted: Iterable[str]) -> Given:
     for override in adopted:
         name, _, value = override.lstrip("+").partition("=")
         given.typed[name] = value
-        given.in_files.update(flatten(_content_of(name, value)) if name in GROUPS else {})
+        for option in value.split(",") if name in GROUPS else ():
+            given.in_files.update(flatten(_content_of(name, option)))
     return given
 
 

@@ -25,7 +25,7 @@ def run(request, unsplit, tmp_path_factory):
 def without_record(checkpoint, target):
     content = torch.load(checkpoint)
     del content["split_records"]
-    torch.save(content, target)
+    torch.save(content | {"version": 1}, target)
     return target
 
 
