@@ -95,10 +95,19 @@ class BlendedNetwork(Model):
         return Output(self.blend(self.heads(features, masks)))
 
     def losses(self, batch: Batch, task: Task) -> dict[str, Tensor]:
-        """The blend's own loss is only logged."""
+        """The blend's own loss is only logged.
+
+        Validation first fits the blend after an epoch. Until then, the batch's best head stands for it, so
+        that the training and the validation loss are those of much the same predictor.
+        """
         outputs, count = self.heads(batch.features, batch.masks), len(self.blend.heads)
-        own = count * task.loss(outputs, batch.targets.unsqueeze(1).expand(-1, count, -1))
-        return {"task": task.loss(self.blend(outputs.detach()), batch.targets), "heads": own}
+        targets, shown = batch.targets.unsqueeze(1).expand(-1, count, -1), outputs.detach()
+        prediction = self.blend(shown)
+        if not self.blend.even:
+            each = (task.losses(shown.float(), targets.nan_to_num()) * ~targets.isnan()).sum((0, 2))
+            best = shown.index_select(1, each.argmin(0, keepdim=True)).squeeze(1)
+            prediction = prediction.where(batch.epoch > 0, best)
+        return {"task": task.loss(prediction, batch.targets), "heads": count * task.loss(outputs, targets)}
 
     def step_attention(
         self, features: Mapping[str, Tensor], masks: Mapping[str, Tensor]

@@ -120,10 +120,11 @@ def test_a_cut_file_is_named(cli, small_file, name):
         cli(*command)
 
 
-def test_both_logged_losses_are_in_the_labels_units(small_arrays, tmp_path):
+@pytest.mark.parametrize("recipe", ["paper", "auto"])
+def test_both_logged_losses_are_in_the_labels_units(small_arrays, tmp_path, recipe):
     data = {name: split | {"labels": 100 * split["labels"]} for name, split in small_arrays.items()}
     for loss in ("mae", "mse"):
-        run = dlmf.train(data, folder=tmp_path / loss, max_epochs=1, loss=loss)
+        run = dlmf.train(data, folder=tmp_path / loss, max_epochs=1, loss=loss, recipe=recipe)
         first = pd.read_csv(run.folder / "metrics.csv").iloc[0]
         assert 0.3 < first.train_loss / first.valid_loss < 3
 
