@@ -150,5 +150,6 @@ def evaluation_batches(
 
 def in_row_order(rows: list[np.ndarray], values: np.ndarray) -> np.ndarray:
     """Sort the (samples, ...) values of `evaluation_batches` back into the split's order, less the filler."""
-    flat = np.concatenate([batch.ravel() for batch in rows])
-    return values[np.argsort(flat)[np.count_nonzero(flat == FILLER) :]]
+    # A sample that came twice, as under DDP, counts once.
+    numbers, first = np.unique(np.concatenate([batch.ravel() for batch in rows]), return_index=True)
+    return values[first[numbers != FILLER]]

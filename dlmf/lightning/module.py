@@ -15,7 +15,7 @@ from torch import Tensor
 
 from dlmf.config.keywords import compose_keywords
 from dlmf.config.run import TRAINERS_OWN, RunSettings
-from dlmf.data.batches import FILLER, Batch, Inputs
+from dlmf.data.batches import FILLER, Batch, Inputs, in_row_order
 from dlmf.data.membership import record_splits
 from dlmf.errors import DlmfError
 from dlmf.lightning.data import EvaluationBatch, TrainingData
@@ -41,9 +41,8 @@ def total(losses: dict[str, Any]) -> Any:
 
 def each_sample_once(predicted: Sequence[Predicted]) -> tuple[np.ndarray, np.ndarray]:
     """The labels and the outputs, in the split's order."""
-    rows, labels, outputs = map(np.concatenate, zip(*predicted, strict=True))
-    numbers, first = np.unique(rows, return_index=True)
-    return labels[first[numbers != FILLER]], outputs[first[numbers != FILLER]]
+    rows, labels, outputs = map(list, zip(*predicted, strict=True))
+    return in_row_order(rows, np.concatenate(labels)), in_row_order(rows, np.concatenate(outputs))
 
 
 class FusionModule(LightningModule):
