@@ -70,19 +70,28 @@ def choose_device(name: str) -> torch.device:
 
 
 @contextmanager
+def using_threads(count: int) -> Iterator[None]:
+    before = torch.get_num_threads()
+    torch.set_num_threads(count)
+    try:
+        yield
+    finally:
+        torch.set_num_threads(before)
+
+
+@contextmanager
 def reproducible_torch(threads: int) -> Iterator[None]:
     """Fix what changes the order and precision of sums, and afterwards give the caller's settings back."""
     reuse_freed_memory()
     cudnn = torch.backends.cudnn
-    before, flags = torch.get_num_threads(), (cudnn.deterministic, cudnn.allow_tf32)
-    torch.set_num_threads(threads)
+    flags = cudnn.deterministic, cudnn.allow_tf32
     cudnn.deterministic, cudnn.allow_tf32 = True, False
     try:
         # On a GPU, the other kernels for masked attention add up its gradient in no fixed order.
-        with torch.random.fork_rng(devices=[]), sdpa_kernel([SDPBackend.FLASH_ATTENTION, SDPBackend.MATH]):
+        attention = sdpa_kernel([SDPBackend.FLASH_ATTENTION, SDPBackend.MATH])
+        with using_threads(threads), torch.random.fork_rng(devices=[]), attention:
             yield
     finally:
-        torch.set_num_threads(before)
         cudnn.deterministic, cudnn.allow_tf32 = flags
 
 
@@ -104,7 +113,7 @@ def limit_kernel_caches() -> None:
     """Call before torch computes anything, since it reads these once.
 
     On the CPU, torch keeps kernels and buffers for its last 1,024 shapes. Shared rows give almost every batch
-    a new shape, so fine-tuning would grow by gigabytes. An LSTM is faster with the large caches.
+    a new shape, so fine-tuning would grow by gigabytes.
     """
     os.environ.setdefault("ONEDNN_PRIMITIVE_CACHE_CAPACITY", "64")
     os.environ.setdefault("LRU_CACHE_CAPACITY", "64")

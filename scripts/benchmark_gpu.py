@@ -12,7 +12,7 @@ import tempfile
 from pathlib import Path
 
 import torch
-from benchmark_sweep import UNPRUNED, stock_seconds, timed_sweep
+from benchmark_sweep import UNPRUNED, saved, stock_seconds, timed_sweep
 from benchmark_training import our_epoch_seconds
 from stock_lightning import mosi_sized, stock_epoch_seconds
 
@@ -32,12 +32,13 @@ def main() -> None:
     ratio = stock_epoch_seconds(dataset, config, 5) / our_epoch_seconds(dataset, config)
     print(f"| A run's epoch, against stock Lightning | {ratio:.1f}× | 4× |", flush=True)
     with tempfile.TemporaryDirectory() as scratch:
+        data = saved(dataset, Path(scratch, "data.h5"))
         for title, target, overrides in [
             ("300 unpruned trials, against stock Lightning", "100×", ["search.trials=300", *UNPRUNED]),
             ("2000 trials", "120 s", ["search.trials=2000"]),
         ]:
             try:
-                sweep, seconds = timed_sweep(dataset, Path(scratch, target), overrides, SECONDS_PER_SWEEP)
+                sweep, seconds = timed_sweep(Path(scratch, target), data + overrides, SECONDS_PER_SWEEP)
                 found = (
                     f"{stock_seconds(dataset, sweep) / seconds:.0f}×" if "×" in target else f"{seconds:.0f} s"
                 )

@@ -1,10 +1,10 @@
-"""Measures sweeps of `search=paper` on MOSI's text and labels, with random audio and video of MOSI's sizes.
+"""Measures sweeps. Times are of the whole command, and it runs on CUDA where there is one.
 
-    python scripts/benchmark_sweep.py speed MOSI_FILE --trials 2000
-    python scripts/benchmark_sweep.py pruning MOSI_FILE --trials 100 --seeds 5
+    python scripts/benchmark_sweep.py speed MOSI_FILE --trials 100
     python scripts/benchmark_sweep.py memory MOSI_FILE --trials 2000
+    python scripts/benchmark_sweep.py choice FILE dataset=mosi --seeds 4
 
-It runs on CUDA where there is one. `speed` times the whole command, start-up and final seeds included.
+`speed` and `memory` add random audio and video of MOSI's sizes to its text. `choice` takes any data as it is.
 """
 
 import argparse
@@ -26,31 +26,25 @@ from dlmf.config.values import with_settings
 from dlmf.data.dataset import MultimodalDataset
 from dlmf.search import Sweep
 
-UNPRUNED = ["search.sampler=random", "search.prune=false"]
+# With one finalist, both sides train the same runs.
+UNPRUNED = ["search.sampler=random", "search.prune=false", "search.finalists=1"]
 
 
-def start_sweep(dataset: MultimodalDataset, folder: Path, overrides: list[str]) -> subprocess.Popen[bytes]:
-    folder.mkdir()
-    with h5py.File(folder / "data.h5", "w") as file:
+def saved(dataset: MultimodalDataset, path: Path) -> list[str]:
+    """The settings that read the dataset back."""
+    with h5py.File(path, "w") as file:
         for name, split in dataset.splits.items():
             file.create_group(name).update({**split.padded()[0], "labels": split.labels})
-    command = [
-        sys.executable,
-        "-m",
-        "dlmf",
-        "sweep",
-        "dataset=mosi",
-        "dataset.path=data.h5",
-        "hydra.run.dir=.",
-    ]
-    command += overrides
-    return subprocess.Popen(command, cwd=folder, stdout=subprocess.DEVNULL)
+    return ["dataset=mosi", f"dataset.path={path}"]
 
 
-def timed_sweep(
-    dataset: MultimodalDataset, folder: Path, overrides: list[str], timeout: float | None = None
-) -> tuple[Sweep, float]:
-    process, started = start_sweep(dataset, folder, overrides), time.perf_counter()
+def start_sweep(folder: Path, overrides: list[str]) -> subprocess.Popen[bytes]:
+    command = [sys.executable, "-m", "dlmf", "sweep", f"hydra.run.dir={folder}", *overrides]
+    return subprocess.Popen(command, stdout=subprocess.DEVNULL)
+
+
+def timed_sweep(folder: Path, overrides: list[str], timeout: float | None = None) -> tuple[Sweep, float]:
+    process, started = start_sweep(folder, overrides), time.perf_counter()
     try:
         if process.wait(timeout):
             sys.exit("the sweep failed")
@@ -76,16 +70,17 @@ def stock_seconds(dataset: MultimodalDataset, sweep: Sweep) -> float:
     return seconds + final_epochs * stock_epoch_seconds(dataset, sweep.runs[0].config, 3)
 
 
-def speed(dataset: MultimodalDataset, scratch: Path, options: argparse.Namespace) -> None:
+def speed(scratch: Path, options: argparse.Namespace) -> None:
+    data = saved(dataset := mosi_sized(options.file), scratch / "data.h5")
     print("| Sweep | Trials | Pruned | dlmf (s) | Stock Lightning (s) | Ratio |\n|---|--:|--:|--:|--:|--:|")
     unpruned = options.trials if options.unpruned is None else options.unpruned
     for name, overrides, trials in [
-        ("Random, no pruning", UNPRUNED, unpruned),
+        ("Unpruned", UNPRUNED, unpruned),
         ("Defaults", [], options.trials),
     ]:
         if not trials:
             continue
-        sweep, seconds = timed_sweep(dataset, scratch / name, [f"search.trials={trials}", *overrides])
+        sweep, seconds = timed_sweep(scratch / name, [*data, f"search.trials={trials}", *overrides])
         stock, pruned = stock_seconds(dataset, sweep), (sweep.trials.state == "PRUNED").sum()
         print(
             f"| {name} | {trials} | {pruned} | {seconds:.0f} | {stock:.0f} | {stock / seconds:.2f}× |",
@@ -93,27 +88,25 @@ def speed(dataset: MultimodalDataset, scratch: Path, options: argparse.Namespace
         )
 
 
-def pruning(dataset: MultimodalDataset, scratch: Path, options: argparse.Namespace) -> None:
+def choice(scratch: Path, options: argparse.Namespace) -> None:
+    """Validation scores on the final seeds: of the chosen setting, and of the best single trial's."""
     print(
-        "| Pruning | Best validation MAE per search seed | Mean ± sd | Epochs per search |\n|---|---|--:|--:|"
+        "| Seed | Trials | Seconds | Chosen | Best trial: its own score | On the final seeds | Test, chosen |"
     )
-    for prune in ("true", "false"):
-        overrides = [f"search.trials={options.trials}", f"search.prune={prune}", "search.final_seeds=1"]
-        sweeps = [
-            timed_sweep(
-                dataset, scratch / f"{prune}{seed}", [*overrides, f"seed={seed}", *options.overrides]
-            )[0]
-            for seed in range(1, options.seeds + 1)
+    print("|--:|--:|--:|--:|--:|--:|--:|")
+    for seed in range(1, options.seeds + 1):
+        overrides = [f"dataset.path={options.file}", f"seed={seed}", *options.overrides]
+        sweep, seconds = timed_sweep(scratch / str(seed), overrides)
+        chosen, metric = sweep.metrics, options.metric
+        timed_sweep(sweep.folder, [*overrides, "search.finalists=1"])
+        single = Sweep(sweep.folder)
+        cells = [
+            f"{chosen['valid'][metric]:.3f} ± {chosen['valid_sd'][metric]:.3f}",
+            f"{single.record['best']['value']:.3f}",
+            f"{single.metrics['valid'][metric]:.3f} ± {single.metrics['valid_sd'][metric]:.3f}",
+            f"{chosen['test'][metric]:.3f} ± {chosen['test_sd'][metric]:.3f}",
         ]
-        best = [sweep.record["best"]["value"] for sweep in sweeps]
-        each, epochs = (
-            ", ".join(f"{value:.3f}" for value in best),
-            np.mean([s.trials.epochs.sum() for s in sweeps]),
-        )
-        print(
-            f"| {prune} | {each} | {np.mean(best):.3f} ± {np.std(best, ddof=1):.3f} | {epochs:.0f} |",
-            flush=True,
-        )
+        print(f"| {seed} | {len(sweep.trials)} | {seconds:.0f} | {' | '.join(cells)} |", flush=True)
 
 
 def megabytes(sweep: psutil.Process) -> list[str]:
@@ -122,18 +115,20 @@ def megabytes(sweep: psutil.Process) -> list[str]:
     return [f"{size / 1e6:.0f}" for size in (*sizes, total - free)]
 
 
-def memory(dataset: MultimodalDataset, scratch: Path, options: argparse.Namespace) -> None:
+def memory(scratch: Path, options: argparse.Namespace) -> None:
     """A leak grows with the count of trials, so these are short: 2 epochs of 64 samples."""
+    dataset = mosi_sized(options.file)
     small = replace(
         dataset, splits={name: split.take(np.arange(64)) for name, split in dataset.splits.items()}
     )
     overrides = [
+        *saved(small, scratch / "data.h5"),
         f"search.trials={options.trials}",
         "trainer.max_epochs=2",
         "search.first_rung=1",
         *options.overrides,
     ]
-    process, journal = start_sweep(small, scratch / "sweep", overrides), scratch / "sweep/study.log"
+    process, journal = start_sweep(scratch / "sweep", overrides), scratch / "sweep/study.log"
     marks = [options.trials * tenths // 10 for tenths in (1, 2, 4, 6, 8)] + [options.trials - 20]
     print("| Trials done | Main process (MB) | Workers (MB) | GPU (MB) |\n|--:|--:|--:|--:|")
     while marks and process.poll() is None:
@@ -145,16 +140,17 @@ def memory(dataset: MultimodalDataset, scratch: Path, options: argparse.Namespac
 
 def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__, formatter_class=argparse.RawTextHelpFormatter)
-    measures = {"speed": speed, "pruning": pruning, "memory": memory}
+    measures = {"speed": speed, "choice": choice, "memory": memory}
     parser.add_argument("measure", choices=measures)
-    parser.add_argument("mosi_file")
-    parser.add_argument("overrides", nargs="*", help="settings for the sweeps of `pruning` and `memory`")
+    parser.add_argument("file")
+    parser.add_argument("overrides", nargs="*", help="settings for the sweeps of `choice` and `memory`")
     parser.add_argument("--trials", type=int, default=2000)
     parser.add_argument("--unpruned", type=int, help="trials of the unpruned sweep of `speed`; 0 skips it")
-    parser.add_argument("--seeds", type=int, default=5)
-    options = parser.parse_args()
+    parser.add_argument("--seeds", type=int, default=4)
+    parser.add_argument("--metric", default="mae")
+    options = parser.parse_intermixed_args()
     with tempfile.TemporaryDirectory() as scratch:
-        measures[options.measure](mosi_sized(options.mosi_file), Path(scratch), options)
+        measures[options.measure](Path(scratch), options)
 
 
 if __name__ == "__main__":

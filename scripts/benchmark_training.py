@@ -26,7 +26,7 @@ from dlmf.data.dataset import MultimodalDataset
 from dlmf.fusion import DualLMF
 from dlmf.training.run import train_run
 
-EPOCHS = 10
+EPOCHS, ROUNDS = 10, 3
 
 
 def our_epoch_seconds(dataset: MultimodalDataset, config: dict[str, Any]) -> float:
@@ -43,13 +43,16 @@ def our_epoch_seconds(dataset: MultimodalDataset, config: dict[str, Any]) -> flo
 
 
 def compare_epochs(dataset: MultimodalDataset) -> None:
-    cores = torch.get_num_threads()
-    print(f"| Text hidden, batch | Stock, {cores} threads | dlmf, {cores} threads | dlmf, 1 thread |")
-    print("|---|--:|--:|--:|")
-    for hidden, batch in ((64, 16), (64, 32), (128, 32), (256, 128)):
+    """The sides take turns, so that a machine whose speed drifts treats them alike."""
+    print("| Text hidden, batch | Stock Lightning | dlmf | dlmf, one thread |\n|---|--:|--:|--:|")
+    for hidden, batch in ((64, 32), (64, 16), (128, 32), (256, 128)):
         config = compose("train", [f"model.hidden.text={hidden}", f"trainer.batch_size={batch}"])
-        stock = stock_epoch_seconds(dataset, config, EPOCHS)
-        ours = [our_epoch_seconds(dataset, with_settings(config, {"trainer.threads": n})) for n in (cores, 1)]
+        configs = config, with_settings(config, {"trainer.threads": 1})
+        rounds = [
+            [stock_epoch_seconds(dataset, config, EPOCHS), *(our_epoch_seconds(dataset, c) for c in configs)]
+            for _ in range(ROUNDS)
+        ]
+        stock, *ours = np.median(rounds, 0)
         cells = " | ".join(f"{1e3 * seconds:.0f} ms ({stock / seconds:.2f}×)" for seconds in ours)
         print(f"| {hidden}, {batch} | {1e3 * stock:.0f} ms | {cells} |", flush=True)
 

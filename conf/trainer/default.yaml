@@ -12,8 +12,9 @@ label_smoothing: 0.0
 modality_dropout: 0.0  # The chance that a training sample loses each modality. It always keeps one.
 unstandardised: []  # Modalities to leave in their own units, such as [text].
 precision: 32-true  # Or bf16-mixed, or 16-mixed.
+bfloat16_products: true  # For an LSTM's large products in training, on a CPU that has the instructions.
 device: auto  # CUDA where there is one. Or cpu, cuda:1, ...
 devices: 1  # More share each batch, with Lightning's DDP.
 strategy: auto  # Or ddp, which is what several devices get.
-threads: 1  # One gives the same result on any number of cores, and in a sweep.
+threads: null  # null gives a large model the cores that help it. 1 gives the same digits on any number.
 capture: true  # On CUDA, replay each step as a captured graph.

@@ -85,7 +85,7 @@ def estimate_seconds(jobs: Sequence[Experiment], concurrency: int | None) -> tup
     workers = plan_workers(trainer, jobs[0].load(), concurrency)
     seconds: dict[str, float] = {}
     refusals: dict[str, str] = {}
-    with reproducible_torch(trainer.threads):
+    with reproducible_torch(trainer.threads or 1):
         for _, group in groupby(jobs, key=lambda job: job.load):
             if not (new := {job.kind: job for job in group if job.kind not in seconds | refusals}):
                 continue

@@ -34,7 +34,7 @@ class TrainerSettings(Settings):
     modality_dropout: Chance
     unstandardised: list[str]
     device: str
-    threads: Count
+    threads: Count | None
     capture: bool
     monitor: str = "loss"
     loss: str | None = None
@@ -43,6 +43,7 @@ class TrainerSettings(Settings):
     gradient_clip_val: Amount | None = None
     accumulate_grad_batches: Count = 1
     precision: Literal["32-true", "bf16-mixed", "16-mixed"] = "32-true"
+    bfloat16_products: bool = True
     devices: Count = 1
     strategy: Literal["auto", "ddp"] = "auto"
 
@@ -105,6 +106,10 @@ class RunSettings(Settings):
     def changed(self, values: Mapping[str, Any]) -> Self:
         """A copy with values set by dotted name."""
         return self.read(with_settings(self.plain(), values))
+
+    def among_others(self) -> Self:
+        """For a run that shares the cores, where one thread each is the fastest."""
+        return self if self.trainer.threads else self.changed({"trainer.threads": 1})
 
     @property
     def needs_trainer(self) -> str | None:

@@ -100,7 +100,7 @@ def measure_run(folder: str | PathLike[str], data: Any = None, trust: Collection
     config = with_settings(run.config, {"trainer.device": "auto"})
     if data is None and config["dataset"]["name"] == "custom" and config["dataset"]["path"] is None:
         raise DlmfError(f"the run in {folder} had its data in memory; pass it to measure_run(folder, data)")
-    with reproducible_torch(config["trainer"]["threads"]):
+    with reproducible_torch(config["trainer"]["threads"] or 1):
         predictor = Predictor.load(run.checkpoint, trust).to(choose_device("auto"))
         dataset = build_training_dataset(config, data)
         if dataset.fingerprint != run.record["data"]["hash"]:

@@ -24,6 +24,7 @@ from dlmf.lightning.optimizers import build_optimizer, build_schedule
 from dlmf.models import DirectModel, Model
 from dlmf.modules.blend import Blend
 from dlmf.modules.modality_dropout import drop_modalities
+from dlmf.modules.products import bfloat16_products
 from dlmf.passwords import without_secrets
 from dlmf.recipes import apply_recipe
 from dlmf.runs.checkpoints import load_checkpoint, stamped
@@ -124,7 +125,8 @@ class FusionModule(LightningModule):
 
     def losses(self, batch: Batch) -> dict[str, Tensor]:
         """The training step: a batch's losses by name."""
-        return self.model.losses(self.augment(batch), self.task)
+        with bfloat16_products(self.settings.trainer.bfloat16_products):
+            return self.model.losses(self.augment(batch), self.task)
 
     def as_logged(self, losses: dict[str, Any]) -> dict[str, Any]:
         """Under their names in the log, with the task's own in the units of `valid_loss`."""

@@ -9,13 +9,13 @@ from torch import Tensor
 Places = tuple[list[int], list[int], int]
 
 
-def share_rows(lengths: list[int], stretch: float = 1) -> Places:
-    """Lay sequences end to end, a step apart, in rows about `stretch` times as long as the longest.
+def share_rows(lengths: list[int]) -> Places:
+    """Lay sequences end to end, a step apart, in rows about as long as the longest.
 
     Returns each sequence's row and first column, and the length of the rows.
     """
     cells = sum(length + 1 for length in lengths if length)
-    row_count = max(1, math.ceil(cells / (stretch * (max(lengths) + 1))))
+    row_count = max(1, math.ceil(cells / (max(lengths) + 1)))
     free = [(0, row) for row in range(row_count)]
     rows, columns = [0] * len(lengths), [0] * len(lengths)
     for sequence in sorted(range(len(lengths)), key=lengths.__getitem__, reverse=True):
@@ -34,8 +34,8 @@ class SharedRows:
         owners: (length, rows), the sample in each cell, or -1 between samples.
     """
 
-    def __init__(self, mask: Tensor, stretch: float = 1, places: Places | None = None) -> None:
-        rows, columns, length = places or share_rows(mask.sum(1).tolist(), stretch)
+    def __init__(self, mask: Tensor, places: Places | None = None) -> None:
+        rows, columns, length = places or share_rows(mask.sum(1).tolist())
         row_count = max(rows) + 1
         column = torch.tensor(columns).unsqueeze(1) + mask.cumsum(1) - 1
         self._cells = (column * row_count + torch.tensor(rows).unsqueeze(1)).mul_(mask)

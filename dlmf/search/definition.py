@@ -46,7 +46,7 @@ class Search:
 
     def trial_settings(self, trial: FrozenTrial) -> RunSettings:
         """Those with which `dlmf train` repeats the trial."""
-        return self.base.changed(trial.params | {"seed": trial.user_attrs["seed"]})
+        return self.base.among_others().changed(trial.params | {"seed": trial.user_attrs["seed"]})
 
     def ranked(self, trials: Iterable[FrozenTrial]) -> list[FrozenTrial]:
         """The complete ones, the best first. A tie goes to the earlier."""

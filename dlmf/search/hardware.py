@@ -48,7 +48,7 @@ def plan_workers(
     device = choose_device(settings.device)
     if device.type == "cpu" or bytes_to_fit is not None:
         fitting = available_memory() // (_bytes_per_job(dataset) + (bytes_to_fit or 0))
-        count = concurrency or max(1, min(cpu_count() // settings.threads, fitting, most))
+        count = concurrency or max(1, min(cpu_count() // (settings.threads or 1), fitting, most))
         return [(torch.device("cpu"), 1)] * count
     gpus = [device] if ":" in settings.device else usable_gpus()
     shares = [len(range(place, concurrency or most, len(gpus))) for place in range(len(gpus))]

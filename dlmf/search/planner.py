@@ -1,5 +1,6 @@
 """Chooses each trial's settings, seed and pruning thresholds, from the results that it may see."""
 
+import math
 from collections import defaultdict
 from collections.abc import Sequence
 from typing import Any
@@ -17,6 +18,10 @@ MIN_RESULTS_PER_RUNG = 3
 RECENT_SHARE, MIN_RECENT = 0.25, 9
 MAX_UNSEEN_PER_OTHER_LANE = 24
 RUNG_COUNT = 6
+# The leaders are the better half of the complete trials, within these counts.
+MIN_LEADERS, MAX_LEADERS = 3, 8
+# A trial is hopeless at an epoch if this share of the leaders were ahead of it then.
+LEADERS_AHEAD = 0.75
 # The name under which studies store a trial's thresholds.
 THRESHOLDS = "bars"
 
@@ -29,6 +34,12 @@ def trial_seeds(seed: int, number: int) -> tuple[int, int]:
 
 def thresholds_of(trial: FrozenTrial) -> dict[int, float | None]:
     return dict(trial.user_attrs[THRESHOLDS])
+
+
+def _checks(first_rung: int, max_epochs: int) -> list[int]:
+    """The epochs at which a trial is held against the leaders, such as 1, 2, 3, 4, 6, 8, 12, 16."""
+    epochs = sorted(factor << power for factor in (1, 3) for power in range(max_epochs.bit_length()))
+    return [epoch for epoch in epochs if first_rung / 3 <= epoch < max_epochs]
 
 
 class _FixedSpaceTPE(optuna.samplers.TPESampler):
@@ -57,6 +68,9 @@ class Planner:
         self.space, self.settings, self.seed = search.space, search.settings, search.base.seed
         self.concurrency, self.maximises, settings = concurrency, search.maximises, search.settings
         self.rungs = [settings.first_rung * settings.reduction**level for level in range(RUNG_COUNT)]
+        self.checks = _checks(settings.first_rung, search.base.trainer.max_epochs)
+        self.ranked = search.ranked
+        self.complete: list[FrozenTrial] = []
         self.mirror = optuna.create_study(direction="maximize" if self.maximises else "minimize")
         self.mirrored = 0
         self.untold: set[int] = set()
@@ -82,7 +96,7 @@ class Planner:
             elif self.concurrency is not None:
                 return None
         sampler_seed, trial_seed = trial_seeds(self.seed, number)
-        thresholds = [[rung, self._threshold(rung)] for rung in self.rungs] if self.settings.prune else []
+        thresholds = self._thresholds(number) if self.settings.prune else []
         attributes = {"seed": trial_seed, THRESHOLDS: thresholds}
         return self._running(self._ask(number, sampler_seed), attributes)
 
@@ -113,11 +127,26 @@ class Planner:
         self.untold.remove(trial.number)
         for rung, score in trial.intermediate_values.items():
             self.scores_at[rung].append(score)
+        if trial.state == TrialState.COMPLETE:
+            self.complete = self.ranked([*self.complete, trial])[: 2 * MAX_LEADERS]
         # A pruned trial's best score bounds its final one, and ranks it below those that passed its rung.
         state = TrialState.FAIL if trial.state == TrialState.FAIL else TrialState.COMPLETE
         self.mirror.tell(trial.number, trial.value, state)
 
-    def _threshold(self, rung: int) -> float | None:
+    def _thresholds(self, number: int) -> list[list[Any]]:
+        """Pairs of an epoch and the score that the trial needs by then, if any."""
+        halving = {rung: self._of_halving(rung) for rung in self.rungs}
+        leading = {epoch: self._of_leaders(epoch) for epoch in self.checks}
+        # A few trials are let off the early tests. If one then leads, its slow start lowers them for all.
+        if len(self.complete) >= 2 * MIN_LEADERS and math.isqrt(number) ** 2 == number:
+            halving[self.rungs[0]], leading = None, dict.fromkeys(leading)
+        strictest, pairs = max if self.maximises else min, []
+        for epoch in sorted(halving | leading):
+            needed = [score for score in (halving.get(epoch), leading.get(epoch)) if score is not None]
+            pairs.append([epoch, strictest(needed, default=None)])
+        return pairs
+
+    def _of_halving(self, rung: int) -> float | None:
         """Successive halving: the best share of those that lately reached a rung go on.
 
         TPE's trials keep getting better, so a threshold from all results would let most of them pass.
@@ -126,5 +155,17 @@ class Planner:
         if len(scores) < MIN_RESULTS_PER_RUNG:
             return None
         recent = scores[-max(MIN_RECENT, int(RECENT_SHARE * len(scores))) :]
-        share = 1 / self.settings.reduction
-        return float(np.quantile(recent, 1 - share if self.maximises else share))
+        return self._passed_by(1 / self.settings.reduction, recent)
+
+    def _of_leaders(self, epoch: int) -> float | None:
+        """Where the best trials learn late, their own early scores are poor, and so is this threshold."""
+        leaders = self.complete[: len(self.complete) // 2]
+        # The first release kept a trial's scores at its rungs alone.
+        found = (
+            t.intermediate_values.get(epoch) if epoch < t.user_attrs["epochs"] else t.value for t in leaders
+        )
+        scores = [score for score in found if score is not None]
+        return self._passed_by(LEADERS_AHEAD, scores) if len(scores) >= MIN_LEADERS else None
+
+    def _passed_by(self, share: float, scores: list[float]) -> float:
+        return float(np.quantile(scores, 1 - share if self.maximises else share))

@@ -39,5 +39,5 @@ def train_many(
         with Pool(
             TrainingData.fit(dataset, runs[0][0]), [settings for settings, _ in runs], concurrency
         ) as pool:
-            run_jobs(pool, [FullRun(*run) for run in runs], "Training")
+            run_jobs(pool, [FullRun(run.among_others(), folder) for run, folder in runs], "Training")
     return [Run(folder) for _, folder in runs]

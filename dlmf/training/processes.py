@@ -47,7 +47,7 @@ class WorkerProcess:
         warned: set[str],
     ) -> None:
         self.pipe, far_end = multiprocessing.Pipe()
-        self.warned, threads = warned, runs[0].trainer.threads
+        self.warned, threads = warned, runs[0].trainer.threads or 1
         if _can_fork(threads):
             context, in_main = multiprocessing.get_context("fork"), {}
         else:

@@ -24,7 +24,7 @@ from dlmf.runs.identity import Identity, require_same, run_identity, stored_iden
 from dlmf.runs.predictions import write_predictions
 from dlmf.runs.provenance import provenance
 from dlmf.runs.results import EVALUATED_SPLITS, RUN_FOLDER_VERSION, Run
-from dlmf.runtime import choose_device, reproducible_torch
+from dlmf.runtime import choose_device, reproducible_torch, using_threads
 from dlmf.training.heads import describe_heads
 from dlmf.training.history import History
 from dlmf.training.lanes import Lane, make_lane
@@ -32,6 +32,7 @@ from dlmf.training.loggers import open_logger
 from dlmf.training.loop import Loop, open_loop
 from dlmf.training.outputs import EpochLog, plot_learning_curve, write_groups
 from dlmf.training.state import RunState
+from dlmf.training.threads import training_threads
 from dlmf.training.trainer import OnEpoch, fit_in_trainer
 
 log = logging.getLogger(__name__)
@@ -41,7 +42,7 @@ def train_run(settings: RunSettings, dataset: MultimodalDataset, folder: Path) -
     """Run what conf/train.yaml describes. The same run, if the folder holds it, is resumed or reported."""
     lane = make_lane(choose_device(settings.trainer.device))
     with (
-        reproducible_torch(settings.trainer.threads),
+        reproducible_torch(settings.trainer.threads or 1),
         progress_bar(TextColumn("{task.fields[status]}")) as bar,
     ):
         task = bar.add_task("Training", total=None, status="")
@@ -109,12 +110,13 @@ def _train(
 
         with open_logger(settings, folder) as log_values:
             on_epoch = EpochLog(folder / "metrics.csv", log_values, show)
-            if settings.needs_trainer:
-                fit_in_trainer(settings, data, state.path, lane.device, on_epoch)
-                with lane.active():
-                    state.restore(None, {})
-            else:
-                yield from _fit(loop, state, on_epoch)
+            with using_threads(training_threads(loop)):
+                if settings.needs_trainer:
+                    fit_in_trainer(settings, data, state.path, lane.device, on_epoch)
+                    with lane.active():
+                        state.restore(None, {})
+                else:
+                    yield from _fit(loop, state, on_epoch)
             on_epoch(history := loop.history)
             with lane.active():
                 loop.module.model.load_state_dict(state.best_weights)

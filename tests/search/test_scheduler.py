@@ -119,3 +119,39 @@ def test_a_search_goes_on_while_it_improves():
     trend = iter(range(10**6))
     pool = noisy_pool(1, 1, lambda settings: 2 - min(next(trend), 80) / 80 + settings.seed % 97 / 1e4)
     assert 160 < len(search(InMemoryStorage(), pool, trials=None)) < 400
+
+
+def curve_pool(curve, epochs=40):
+    """Prunes as a `Trial` does. `curve` gives a setting's best loss by an epoch."""
+
+    def result(job):
+        rungs, luck = {}, random.Random(job.settings.seed).gauss(0, 0.01)
+        for epoch in range(1, epochs + 1):
+            loss = curve(job.settings.model["x"], epoch) + luck
+            if epoch in job.thresholds:
+                rungs[epoch] = loss
+                if job.thresholds[epoch] is not None and loss > job.thresholds[epoch] and epoch < epochs:
+                    break
+        pool.epochs.append(epoch)
+        return TrialResult("COMPLETE" if epoch == epochs else "PRUNED", loss, epoch, rungs)
+
+    pool = ShufflingPool(1, 1)
+    pool.result, pool.epochs = result, []
+    return pool
+
+
+def test_trials_that_trail_the_leaders_cost_few_epochs():
+    pool = curve_pool(lambda x, epoch: x**2 + 1 / epoch)
+    trials = search(InMemoryStorage(), pool, trials=300)
+    assert min(loss for _, loss, *_ in trials) < 1 / 40
+    # Halving alone takes 4 + 8 / 3 + 24 / 9 epochs and more.
+    assert sum(pool.epochs[100:]) / 200 < 5
+
+
+def test_a_setting_that_is_last_at_first_and_best_in_the_end_is_found():
+    def curve(x, epoch):
+        return (2 if epoch < 9 else 0.5) if x > 0.4 else 1 + 0.5 / epoch
+
+    for seed in range(4):
+        trials = search(InMemoryStorage(), curve_pool(curve), seed, trials=200)
+        assert min(loss for _, loss, *_ in trials) < 0.6

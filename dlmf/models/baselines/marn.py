@@ -6,17 +6,11 @@ import torch
 from torch import Tensor, nn
 
 from dlmf.errors import require_positive_integers
-from dlmf.fusion.steps import front_places, move_steps, zero_padding
+from dlmf.fusion.steps import zero_padding
 from dlmf.models.base import Model, Output
 from dlmf.modules.dropout import SequenceDropout
-from dlmf.modules.parts import (
-    block_mask,
-    dropout_layers,
-    hidden_sizes,
-    last_real,
-    real_moments,
-    two_layers,
-)
+from dlmf.modules.parts import block_mask, dropout_layers, hidden_sizes, real_moments, two_layers
+from dlmf.modules.recurrence import Recurrence
 
 
 class MARN(Model):
@@ -77,22 +71,19 @@ class MARN(Model):
 
     def forward(self, features: Mapping[str, Tensor], masks: Mapping[str, Tensor]) -> Output:
         moments = real_moments(masks)
-        places = front_places(moments)
-        inputs = move_steps(self._gate_inputs(features, masks, moments.shape[1]), places)
+        loop = Recurrence(moments)
+        inputs = loop.pack(self._gate_inputs(features, masks, moments.shape[1]))
         recurrent = (self.recurrent.weight * self.recurrent_mask).T
         reduction = (self.reduction.weight * (self.units * self.reduction_mask)).T
 
-        state = inputs.new_zeros(inputs.shape[0], self.units + self.memory)
-        cell = inputs.new_zeros(inputs.shape[0], self.units)
-        states = []
-        for step in inputs.unbind(1):
+        def advance(state: Tensor, cell: Tensor, step: Tensor) -> tuple[Tensor, Tensor]:
             gates, candidate = torch.addmm(step, state, recurrent).split(3 * self.units, 1)
             admit, keep, emit = gates.sigmoid().chunk(3, 1)
             cell = torch.addcmul(keep * cell, admit, candidate.tanh())
             hidden = emit * cell.tanh()
             attended = self.attention(hidden).unflatten(1, (-1, self.units)).softmax(2) * hidden.unsqueeze(1)
             reduced = torch.addmm(self.reduction.bias, attended.flatten(1), reduction).relu()
-            state = torch.cat([hidden, self.writer(reduced).tanh()], 1)
-            states.append(state)
-        in_front = torch.arange(moments.shape[1], device=moments.device) < moments.sum(1, keepdim=True)
-        return Output(self.head(last_real(torch.stack(states, 1), in_front)))
+            return torch.cat([hidden, self.writer(reduced).tanh()], 1), cell
+
+        states, _ = loop.run(advance, [self.units + self.memory, self.units], inputs)
+        return Output(self.head(loop.last(states)))
