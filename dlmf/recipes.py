@@ -82,6 +82,11 @@ def _values(recipe: Config, config: Config) -> Config:
     return values
 
 
+def network_settings(recipe: str) -> Config:
+    """What a recipe changes for encoders with a fusion, by dotted name."""
+    return flatten(_conf("_recipes")[recipe]["network"])
+
+
 def before_recipes(config: Mapping[str, Any]) -> Config:
     """What the first release made of the same command."""
     return {**config, "recipe": "paper"}

@@ -12,6 +12,7 @@ from dlmf.config.run import RunSettings
 from dlmf.config.values import with_settings
 from dlmf.data.dataset import MultimodalDataset
 from dlmf.errors import DlmfError, require_positive_integers
+from dlmf.recipes import network_settings
 from dlmf.report.paper.published import PROPOSED
 from dlmf.search.settings import SearchSettings
 
@@ -81,9 +82,11 @@ def _figure_settings(plan: Plan, target: str) -> Iterator[tuple[str, dict[str, i
 def _figure_runs(plan: Plan, target: str, section: dict[str, Any], load: Load) -> Iterator[Experiment]:
     """These start from fixed settings, because settings tuned at one step size or rank would favour it."""
     bases = {model: paper_sized(model) | plan.shared | {"dataset": section} for model in PROPOSED}
+    # As in `dlmf train`. Weight decay would flatten the attention that these figures are about.
+    recipe = {name: value for name, value in network_settings("paper").items() if name not in plan.fixed}
     seeds = range(1, plan.search["final_seeds"] + 1)
     for (model, settings), seed in product(_figure_settings(plan, target), seeds):
-        run = RunSettings.read(with_settings(bases[model], settings | {"seed": seed}))
+        run = RunSettings.read(with_settings(bases[model], recipe | settings | {"seed": seed}))
         fusion = run.model["fusion"]
         ranks = "x".join(str(fusion[name]) for name in ("rank", "temporal_rank") if name in fusion)
         name = f"{section['name']}/figures/{model}_step{fusion['step_size']}_rank{ranks}/seed{seed}"

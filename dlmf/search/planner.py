@@ -18,10 +18,12 @@ MIN_RESULTS_PER_RUNG = 3
 RECENT_SHARE, MIN_RECENT = 0.25, 9
 MAX_UNSEEN_PER_OTHER_LANE = 24
 RUNG_COUNT = 6
-# The leaders are the better half of the complete trials, within these counts.
+# The leaders are the best third of the complete trials, within these counts.
 MIN_LEADERS, MAX_LEADERS = 3, 8
 # A trial is hopeless at an epoch if this share of the leaders were ahead of it then.
 LEADERS_AHEAD = 0.75
+# Scores before the first rung are noisy, so only a search that is this long goes by them.
+LONG_SEARCH = 100
 # The name under which studies store a trial's thresholds.
 THRESHOLDS = "bars"
 
@@ -128,7 +130,7 @@ class Planner:
         for rung, score in trial.intermediate_values.items():
             self.scores_at[rung].append(score)
         if trial.state == TrialState.COMPLETE:
-            self.complete = self.ranked([*self.complete, trial])[: 2 * MAX_LEADERS]
+            self.complete = self.ranked([*self.complete, trial])[: 3 * MAX_LEADERS]
         # A pruned trial's best score bounds its final one, and ranks it below those that passed its rung.
         state = TrialState.FAIL if trial.state == TrialState.FAIL else TrialState.COMPLETE
         self.mirror.tell(trial.number, trial.value, state)
@@ -136,10 +138,14 @@ class Planner:
     def _thresholds(self, number: int) -> list[list[Any]]:
         """Pairs of an epoch and the score that the trial needs by then, if any."""
         halving = {rung: self._of_halving(rung) for rung in self.rungs}
-        leading = {epoch: self._of_leaders(epoch) for epoch in self.checks}
-        # A few trials are let off the early tests. If one then leads, its slow start lowers them for all.
-        if len(self.complete) >= 2 * MIN_LEADERS and math.isqrt(number) ** 2 == number:
-            halving[self.rungs[0]], leading = None, dict.fromkeys(leading)
+        leading: dict[int, float | None] = dict.fromkeys(self.checks)
+        if len(self.complete) >= 2 * MIN_LEADERS:
+            # A few trials are let off the early tests. If one then leads, its slow start eases them for all.
+            if math.isqrt(number) ** 2 == number:
+                halving[self.rungs[0]] = None
+            else:
+                first = self.rungs[0] if number < LONG_SEARCH else 1
+                leading |= {epoch: self._of_leaders(epoch) for epoch in self.checks if epoch >= first}
         strictest, pairs = max if self.maximises else min, []
         for epoch in sorted(halving | leading):
             needed = [score for score in (halving.get(epoch), leading.get(epoch)) if score is not None]
@@ -159,7 +165,7 @@ class Planner:
 
     def _of_leaders(self, epoch: int) -> float | None:
         """Where the best trials learn late, their own early scores are poor, and so is this threshold."""
-        leaders = self.complete[: len(self.complete) // 2]
+        leaders = self.complete[: max(MIN_LEADERS, len(self.complete) // 3)]
         # The first release kept a trial's scores at its rungs alone.
         found = (
             t.intermediate_values.get(epoch) if epoch < t.user_attrs["epochs"] else t.value for t in leaders

@@ -15,6 +15,7 @@ from dlmf.lightning.data import TrainingData
 from dlmf.lightning.module import DirectFitModule, FusionModule, total
 from dlmf.lightning.optimizers import Schedule, build_optimizer, build_schedule
 from dlmf.runtime import epoch_seeds
+from dlmf.training.adam import Stepper
 from dlmf.training.graphs import Graphs, State
 from dlmf.training.history import History
 from dlmf.training.lanes import Lane
@@ -78,7 +79,8 @@ class GradientLoop(Loop):
         self.batch_size = self.samples.units_for(self.settings.batch_size)
         on_gpu, groups = lane.device.type == "cuda", module.model.parameter_groups()
         self.optimizer = build_optimizer(module.settings, groups, fused=True, capturable=on_gpu)
-        self.weights = [weight for group in self.optimizer.param_groups for weight in group["params"]]
+        self.update_weights = Stepper(self.optimizer)
+        self.weights = self.update_weights.weights
         updates = math.ceil(
             self.samples.count_batches(self.batch_size) / self.settings.accumulate_grad_batches
         )
@@ -135,7 +137,7 @@ class GradientLoop(Loop):
         if self.settings.gradient_clip_val:
             torch.nn.utils.clip_grad_norm_(self.weights, self.settings.gradient_clip_val, foreach=True)
         with self._rates_as_tensors():
-            self.optimizer.step()
+            self.update_weights()
         # Graphs that add to each other's gradients need those to stay in one place.
         self.optimizer.zero_grad(set_to_none=self.settings.accumulate_grad_batches == 1)
 

@@ -6,6 +6,7 @@ import pytest
 
 import dlmf
 from dlmf.errors import DlmfError
+from dlmf.models.baselines import DeepFusion
 
 
 @pytest.mark.parametrize(
@@ -33,14 +34,28 @@ def test_an_ensemble_of_classifiers_with_masks(trained, arrays, tmp_path):
     assert session.get_inputs()[0].shape == ["batch", "text_steps", 5]
 
 
-@pytest.mark.parametrize(("name", "message"), [("bc_lstm", "whole groups"), ("marn", "loops over")])
-def test_what_cannot_be_exported_is_refused(name, message, trained, tmp_path):
-    with pytest.raises(DlmfError, match=message):
-        dlmf.load(trained(name).checkpoint).export(tmp_path / "model.onnx")
+def test_a_model_of_groups_is_refused(trained, tmp_path):
+    with pytest.raises(DlmfError, match="whole groups"):
+        dlmf.load(trained("bc_lstm").checkpoint).export(tmp_path / "model.onnx")
     assert not list(tmp_path.iterdir())
 
 
-@pytest.mark.parametrize(("name", "masks"), [("mv_lstm", False), ("mv_lstm", True), ("mctn", False)])
+def test_a_loop_in_python_is_refused(trained, tmp_path, monkeypatch):
+    model, forward = dlmf.load(trained("df").checkpoint), DeepFusion.forward
+
+    def looping(self, features, masks):
+        summed = {name: sum(steps.unbind(1)).unsqueeze(1) + steps for name, steps in features.items()}
+        return forward(self, summed, masks)
+
+    monkeypatch.setattr(DeepFusion, "forward", looping)
+    with pytest.raises(DlmfError, match="loops over"):
+        model.export(tmp_path / "model.onnx")
+    assert not list(tmp_path.iterdir())
+
+
+@pytest.mark.parametrize(
+    ("name", "masks"), [("mv_lstm", False), ("mv_lstm", True), ("mctn", False), ("marn", False)]
+)
 def test_an_aligned_model_keeps_its_one_step_modality(name, masks, labelled, arrays, tmp_path):
     data = {key: split | {"audio": split["audio"][:, :1]} for key, split in labelled().items()}
     model = dlmf.load(dlmf.train(data, model=name, max_epochs=1, folder=tmp_path / "run").checkpoint)
