@@ -27,10 +27,14 @@ INPUTS = {
     "long": (300, 500, {"text": 768, "audio": 74}),
     "five": (2_000, 8, {"text": 64, "audio": 32, "video": 32, "eeg": 32, "gaze": 4}),
 }
+# A file per clip: so many clips of up to 60 steps, and one of this many.
+CLIPS, LONGEST_CLIP = 3_000, 6_000
 TWO_SIZES = ("small", "large")
-FUSIONS = ("dual_lmf", "ft_lmf", "lmf", "tfn")
-BASELINES = ("svm", "df", "mv_lstm", "bc_lstm", "marn", "mctn", "constant")
-DATA = "dataset=custom dataset.path={input}/data.h5"
+EVERY_INPUT = (*INPUTS, "clips")
+PAPER = "_paper recipe=paper"
+FUSIONS = ("dual_lmf", "ft_lmf", "tfn")
+BASELINES = ("ridge", "svm")
+DATA = "dataset.path={input}/data.h5"
 TRAINED = "checkpoint={input}/dual_lmf"
 FROM_PYTHON = (
     "import dlmf, numpy as np; data = dict(np.load('{input}/data.npz')); "
@@ -41,23 +45,38 @@ FROM_PYTHON = (
 def rows() -> list[tuple[str, str, tuple[str, ...]]]:
     """A name, the arguments of `python`, and the inputs to run them on. Later rows use earlier ones' runs."""
     train = f"-m dlmf train {DATA} trainer.max_epochs=1 model=NAME hydra.run.dir={{input}}/NAME"
-    table = [(f"train {name}", train.replace("NAME", name), tuple(INPUTS)) for name in FUSIONS]
-    table += [(f"train {name}", train.replace("NAME", name), TWO_SIZES) for name in BASELINES]
+    table = [(f"train {name}", train.replace("NAME", name), EVERY_INPUT) for name in FUSIONS]
+    table += [("train dual_lmf, recipe=paper", train.replace("NAME", "dual_lmf") + PAPER, EVERY_INPUT)]
+    table += [(f"train {name}", train.replace("NAME", name), (*TWO_SIZES, "clips")) for name in BASELINES]
     table += [
-        (f"inspect {form}", f"-m dlmf inspect dataset=custom dataset.path={{input}}/data.{form}", TWO_SIZES)
+        (f"inspect {form}", f"-m dlmf inspect dataset.path={{input}}/data.{form}", TWO_SIZES)
         for form in ("h5", "npz", "pkl")
     ]
     sweep = f"-m dlmf sweep {DATA} search.trials=4 search.final_seeds=2 trainer.max_epochs=1"
+    compare = f"-m dlmf compare {DATA} models=[dual_lmf,late] seeds=2 trainer.max_epochs=1"
     return [
         *table,
         ("sweep, 4 trials and 2 seeds", sweep, TWO_SIZES),
-        ("predict", f"-m dlmf predict {TRAINED} {DATA}", tuple(INPUTS)),
-        ("explain", f"-m dlmf explain {TRAINED} {DATA}", tuple(INPUTS)),
+        ("compare, 2 models and 2 seeds", compare + " hydra.run.dir=compared/{input}", TWO_SIZES),
+        ("predict", f"-m dlmf predict {TRAINED} {DATA}", EVERY_INPUT),
+        ("explain", f"-m dlmf explain {TRAINED} {DATA}", EVERY_INPUT),
         ("export", f"-m dlmf export {TRAINED}", ("small", "five")),
-        ("report, 11 runs", "-m dlmf report runs={input}", TWO_SIZES),
-        ("decompose", f"-m dlmf decompose {DATA}", ("small", "five")),
+        ("report, on those runs", "-m dlmf report runs={input}", TWO_SIZES),
+        ("decompose", f"-m dlmf decompose dataset=custom {DATA}", ("small", "five")),
         ("Python: train, load, predict", f'-c "{FROM_PYTHON}"', TWO_SIZES),
     ]
+
+
+def write_clips(folder: Path) -> None:
+    random = np.random.default_rng(0)
+    lengths = [LONGEST_CLIP, *random.integers(1, 61, CLIPS - 1)]
+    for name in ("audio", "video"):
+        (folder / name).mkdir(parents=True)
+        for number, length in enumerate(lengths):
+            np.save(folder / name / f"{number}", random.standard_normal((length, MOSEI_WIDTHS[name]), "f4"))
+    splits = ["train"] * (CLIPS - 600) + ["valid", "test"] * 300
+    lines = (f"{number},{random.normal():.3f},{split}\n" for number, split in enumerate(splits))
+    (folder / "labels.csv").write_text("id,label,split\n" + "".join(lines))
 
 
 def write_input(folder: Path) -> None:
@@ -100,13 +119,15 @@ def main() -> None:
         # In another process, because a child's peak memory starts from its parent's.
         with ProcessPoolExecutor(1) as writer:
             list(writer.map(write_input, [scratch / name for name in INPUTS]))
+        write_clips(scratch / "clips/data")
         print("| Start-up | |\n|---|--:|")
         for arguments in ("-m dlmf --help", "-m dlmf train --help", "-c 'import torch'"):
             print(f"| `python {arguments}` | {measure(arguments, scratch)} |")
-        print(f"\n| Command | {' | '.join(INPUTS)} |\n|---|{'--:|' * len(INPUTS)}")
+        print(f"\n| Command | {' | '.join(EVERY_INPUT)} |\n|---|{'--:|' * len(EVERY_INPUT)}")
         for title, arguments, inputs in rows():
             if not words or any(word in title for word in words):
-                cells = [measure(arguments.format(input=i), scratch) if i in inputs else "" for i in INPUTS]
+                lines = {i: arguments.format(input=i).replace("clips/data.h5", "clips/data") for i in inputs}
+                cells = [measure(lines[i], scratch) if i in lines else "" for i in EVERY_INPUT]
                 print(f"| {title} | {' | '.join(cells)} |", flush=True)
 
 

@@ -20,7 +20,7 @@ from dlmf.training.lanes import make_lane
 from dlmf.training.loop import GradientLoop, open_loop
 
 # Typical of MOSI and POM: the epochs before the best one, and those of a trial where most are pruned.
-EPOCHS_TO_BEST, EPOCHS_PER_PRUNED_TRIAL = 20, 11
+EPOCHS_TO_BEST, EPOCHS_PER_PRUNED_TRIAL = 20, 7
 SECONDS_PER_RUN_FOLDER = 0.5
 SAMPLED_SETTINGS, TIMED_STEPS = 4, 2
 # On a GPU, the first step warms up and the second is captured.

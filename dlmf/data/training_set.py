@@ -1,12 +1,23 @@
 """The training split, and the batches that are drawn from it."""
 
+from collections.abc import Callable
 from dataclasses import dataclass
 
 import numpy as np
 import torch
 from torch import Tensor
 
-from dlmf.data.batches import FILLER, Batch, Inputs, Layout, arrange, buckets_of, padded_values, unit_table
+from dlmf.data.batches import (
+    FILLER,
+    Batch,
+    Inputs,
+    Layout,
+    arrange,
+    buckets_of,
+    evaluation_batches,
+    padded_values,
+    unit_table,
+)
 from dlmf.data.dataset import MultimodalDataset, Split
 from dlmf.data.standardise import Standardiser
 
@@ -95,13 +106,25 @@ class TrainingSet:
         ]
         return batches if len(parts) == 1 else [batches[index] for index in random.permutation(len(batches))]
 
-    def whole(self) -> Batch:
-        """Every unit, in the split's order, padded to the longest."""
-        units, epoch = torch.arange(len(self), device=self.table.device), self.table.new_zeros(())
-        if len(self.inputs) == 1 and not self.by_group:
-            return Batch(*self.inputs[0], self.targets, units, epoch)
-        inputs = arrange(self.split, self.host_table, *self.arrangement)
-        return Batch(*inputs, self.targets[self.table], self.table, epoch)
+    def whole(self, shorten: Callable[[Tensor, Tensor], tuple[Tensor, Tensor]]) -> Batch:
+        """Every unit, in the split's order. Samples go through `shorten` before they are padded together."""
+        epoch = self.table.new_zeros(())
+        if self.by_group:
+            inputs = arrange(self.split, self.host_table, *self.arrangement)
+            return Batch(*inputs, self.targets[self.table], self.table, epoch)
+        parts = [
+            (rows, {name: shorten(steps, masks[name]) for name, steps in features.items()})
+            for rows, (features, masks) in evaluation_batches(self.split, *self.arrangement)
+        ]
+        inputs = Inputs({}, {})
+        for name, stored in self.split.features.items():
+            shape = len(self), max(part[name][1].shape[1] for _, part in parts)
+            inputs.features[name] = features = self.targets.new_zeros(*shape, stored.width)
+            inputs.masks[name] = masks = self.targets.new_zeros(shape, dtype=torch.bool)
+            for rows, part in parts:
+                steps, mask = part.pop(name)
+                features[rows, : mask.shape[1]], masks[rows, : mask.shape[1]] = steps, mask
+        return Batch(*inputs, self.targets, self.table, epoch)
 
     def take(self, units: Units, epoch: Tensor) -> Batch:
         numbers = units.numbers.to(self.table.device)

@@ -84,8 +84,8 @@ class Loaders(LightningDataModule):
     def train_dataloader(self) -> DataLoader[Batch]:
         predictor, device, rank, processes = self._place()
         samples = self._data.training_set(predictor.layout, device)
-        if isinstance(predictor.members[0], DirectModel):
-            return _loader(lambda _: samples.whole(), lambda epoch: [None])
+        if isinstance(model := predictor.members[0], DirectModel):
+            return _loader(lambda _: samples.whole(model.shorten), lambda epoch: [None])
 
         def share(epoch: int) -> list[tuple[Units, Tensor]]:
             seed, clock = epoch_seeds(self._seed, epoch)[1], torch.tensor(epoch, device=device)

@@ -82,10 +82,14 @@ class DirectModel(Model):
     def fit(
         self, features: Mapping[str, Tensor], masks: Mapping[str, Tensor], targets: Tensor, classify: bool
     ) -> None:
-        """Fit (samples, targets) scaled labels, or class numbers if `classify`. NaN is a missing label.
+        """Fit (samples, targets) scaled labels, or class numbers if `classify`. NaN is a missing label."""
 
-        The arguments are the training set itself, so they must not be changed.
+    def shorten(self, steps: Tensor, mask: Tensor) -> tuple[Tensor, Tensor]:
+        """Fewer (batch, steps, dim) steps, and their mask, that this model cannot tell from the given ones.
+
+        `fit` gets all samples padded to the longest. With this, one long clip need not cost memory for all.
         """
+        return steps, mask
 
     def bytes_to_fit(self, samples: int) -> int:
         """Any large amount of memory that `fit` takes, so that a sweep runs no more at once than fit."""

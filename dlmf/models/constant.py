@@ -20,6 +20,9 @@ class Constant(DirectModel):
     ) -> None:
         """The task has already fitted the constant."""
 
+    def shorten(self, steps: Tensor, mask: Tensor) -> tuple[Tensor, Tensor]:
+        return steps[:, :1].clone(), mask[:, :1]
+
     def forward(self, features: Mapping[str, Tensor], masks: Mapping[str, Tensor]) -> Output:
         steps = next(iter(features.values()))
         return Output(torch.zeros(steps.shape[0], self.out_dim, dtype=steps.dtype, device=steps.device))

@@ -91,7 +91,7 @@ class Ridge(DirectModel):
         require_positive_integers(windows=windows, centres=centres)
         if penalty is not None and not (isinstance(penalty, int | float) and 0 < penalty < math.inf):
             raise DlmfError(f"penalty must be a number above 0, or null, not {penalty!r}")
-        self.names, self.most_centres = list(dims), centres
+        self.names, self.windows, self.most_centres = list(dims), windows, centres
         self.penalties = PENALTIES if penalty is None else (penalty,)
         self.kernels: Any = nn.ModuleList(_GaussianKernel(dim, windows) for dim in dims.values())
         self.register_buffer("coefficients", torch.zeros(0, out_dim, dtype=torch.float64))
@@ -101,6 +101,16 @@ class Ridge(DirectModel):
         pairs = zip(self.names, self.kernels, strict=True)
         each = [kernel(features[name][rows], masks[name][rows]) for name, kernel in pairs]
         return torch.stack(each).mean(0)
+
+    def shorten(self, steps: Tensor, mask: Tensor) -> tuple[Tensor, Tensor]:
+        """Two steps for each window, either side of its mean by as much as keeps the sample's sd."""
+        if steps.shape[1] <= 2 * self.windows:
+            return steps, mask
+        mean, sd, course = _pool(steps, mask, self.windows)
+        course = course.unflatten(1, (self.windows, -1))
+        within = (sd.square() - course.square().mean(1)).clamp(min=0).sqrt()
+        pairs = course.unsqueeze(2) + torch.stack([mean + within, mean - within], 1).unsqueeze(1)
+        return pairs.flatten(1, 2), mask.any(1, keepdim=True).expand(-1, 2 * self.windows)
 
     def bytes_to_fit(self, samples: int) -> int:
         return 32 * samples * min(samples, self.most_centres)

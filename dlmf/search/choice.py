@@ -42,8 +42,8 @@ def _rerun(search: Search, finalists: list[FrozenTrial], pool: Pool) -> list[lis
         write_json(search.folder / "sweep.json", record)
 
     log.info("Running the best %d settings on %d further seeds each", len(finalists), len(seeds))
-    jobs = [Trial(search.trial_settings(trial).changed({"seed": seed})) for trial, seed in missing]
-    run_jobs(pool, jobs, "Choosing", keep)
+    runs = [search.trial_settings(trial).changed({"seed": seed}) for trial, seed in missing]
+    run_jobs(pool, [Trial(run, patience=search.settings.patience) for run in runs], "Choosing", keep)
     return [[scores[keys(trial, seed)] for seed in seeds] for trial in finalists]
 
 

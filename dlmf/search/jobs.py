@@ -37,11 +37,13 @@ class Trial:
     """Train as `dlmf train` would, on the training and validation splits alone.
 
     `thresholds` maps each rung's epoch to the score that the trial must have reached by then, if any. They
-    are set before it starts, so nothing that runs beside it can change its result.
+    are set before it starts, so nothing that runs beside it can change its result. With a `patience`, it is
+    complete as soon as `History.overfits`.
     """
 
     settings: RunSettings
     thresholds: dict[int, float | None] = field(default_factory=dict)
+    patience: int | None = None
 
     def turns(self, data: TrainingData, lane: Lane) -> Generator[None, None, TrialResult]:
         loop = None
@@ -63,6 +65,8 @@ class Trial:
                     and not history.finished
                 ):
                     return TrialResult("PRUNED", history.best, history.epochs, rungs)
+            if self.patience and history.overfits(self.patience):
+                break
         return TrialResult("COMPLETE", history.best, history.epochs, rungs)
 
     def failed(self, reason: str) -> TrialResult:

@@ -85,7 +85,7 @@ class Planner:
         if self.concurrency is None:
             return number
         others = self.concurrency - 1
-        return number - min(number, MAX_UNSEEN_PER_OTHER_LANE * others, max(others, number // 2))
+        return number - min(number, MAX_UNSEEN_PER_OTHER_LANE * others, max(others, number // 4))
 
     def propose(self, trials: Sequence[FrozenTrial]) -> FrozenTrial | None:
         """The trial that follows `trials`, or None while a result that it must see is still to come."""

@@ -71,7 +71,8 @@ def _run_trials(
         bar = progress.add_task("Searching", total=total, completed=done, status="")
         while done < max(total, len(trials)):
             while pool.has_room and (trial := study.next_trial(total, planner.propose)):
-                pool.submit(trial.number, Trial(search.trial_settings(trial), thresholds_of(trial)))
+                job = Trial(search.trial_settings(trial), thresholds_of(trial), search.settings.patience)
+                pool.submit(trial.number, job)
             for number, result in pool.collect(SECONDS_BETWEEN_LOOKS):
                 study.finish(number, result)
                 on_finish(study.trials[number])

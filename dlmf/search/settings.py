@@ -54,6 +54,11 @@ class SearchSettings(Settings):
     def most_trials(self) -> int:
         return self.trials or MAX_AUTOMATIC_TRIALS
 
+    @property
+    def patience(self) -> int | None:
+        """That of a trial which overfits. Waiting out the trainer's would take half of a search."""
+        return 2 * self.first_rung if self.prune else None
+
     def decisive(self) -> dict[str, Any]:
         """The settings, the space aside, that a study cannot change once it has begun."""
         return self.model_dump(include={"sampler", "prune", "first_rung", "reduction"}, exclude_defaults=True)

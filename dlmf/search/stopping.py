@@ -7,7 +7,7 @@ from optuna.trial import FrozenTrial
 
 from dlmf.search.definition import Search
 
-FIRST_LOOK, GROWTH = 50, 1.5
+FIRST_LOOK, GROWTH = 75, 1.5
 LEADERS, CONTENDERS = 4, 8
 # A gain below this share of the score is not worth a search, even where seeds make no noise.
 NEGLIGIBLE = 1e-3

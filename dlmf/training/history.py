@@ -8,6 +8,9 @@ from dlmf.config.run import TrainerSettings
 from dlmf.errors import DivergedError
 from dlmf.tasks import higher_is_better
 
+# The share of its best epoch's training loss below which a stalled model is only memorising.
+OVERFITTED = 0.8
+
 
 @dataclass
 class History:
@@ -60,6 +63,15 @@ class History:
     def last_epoch(self) -> int:
         """The epoch at which training stops, unless it improves first."""
         return min(self.max_epochs, self.best_epoch + self.patience)
+
+    def overfits(self, patience: int) -> bool:
+        """The best epoch is in the first half and `patience` ago, and the training loss has since fallen far.
+
+        A model that has yet to learn anything stalls on the training split too, and so does not count.
+        """
+        best, now = self.rows[self.best_epoch - 1], self.rows[-1]
+        has_stalled = self.epochs - self.best_epoch >= max(patience, self.best_epoch)
+        return has_stalled and now["train_loss"] < OVERFITTED * best["train_loss"]
 
     @property
     def finished(self) -> bool:

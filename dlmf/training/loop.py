@@ -14,6 +14,7 @@ from dlmf.data.training_set import Units
 from dlmf.lightning.data import TrainingData
 from dlmf.lightning.module import DirectFitModule, FusionModule, total
 from dlmf.lightning.optimizers import Schedule, build_optimizer, build_schedule
+from dlmf.models import DirectModel
 from dlmf.runtime import epoch_seeds
 from dlmf.training.adam import Stepper
 from dlmf.training.graphs import Graphs, State
@@ -63,7 +64,9 @@ class Loop:
     def _train(self, dropout_seed: int, order_seed: int) -> Iterator[None]:
         self.lane.generator.manual_seed(dropout_seed)
         with self.lane.active():
-            losses = self.module.losses(self.samples.whole())
+            model = self.module.model
+            assert isinstance(model, DirectModel)
+            losses = self.module.losses(self.samples.whole(model.shorten))
             self.loss_sums = {name: loss.detach() * len(self.samples) for name, loss in losses.items()}
         yield
 

@@ -7,6 +7,9 @@ from sklearn.metrics.pairwise import rbf_kernel
 
 import dlmf
 from dlmf.errors import DlmfError
+from dlmf.models import DirectModel
+from dlmf.models.baselines import SVM
+from dlmf.models.constant import Constant
 from dlmf.models.ridge import PENALTIES, Ridge, _solve
 
 DIMS = {"motion": 3, "table": 2}
@@ -79,3 +82,22 @@ def test_a_run_beats_the_floor_and_its_checkpoint_predicts_the_same(small_arrays
 def test_a_bad_setting_is_named(bad):
     with pytest.raises(DlmfError, match=next(iter(bad))):
         Ridge(DIMS, 1, **{"penalty": None, "windows": 8, "centres": 10} | bad)
+
+
+@pytest.mark.parametrize("name", ["ridge", "svm", "constant"])
+def test_one_long_clip_does_not_pad_the_others_and_shortening_changes_no_prediction(
+    name, tmp_path, monkeypatch
+):
+    random, shapes = np.random.default_rng(0), []
+    lengths = [900, 0, 1, 3, *random.integers(2, 40, 76)]
+    clips = [random.normal(size=(n, 3)).cumsum(0) if n else None for n in lengths]
+    whole = {"motion": clips, "table": random.normal(size=(80, 2)), "labels": random.normal(size=80)}
+    data = whole | {"split": ["train"] * 60 + ["valid", "test"] * 10}
+    kind = {"ridge": Ridge, "svm": SVM, "constant": Constant}[name]
+    fit = kind.fit
+    monkeypatch.setattr(kind, "fit", lambda *a: (shapes.append(a[1]["motion"].shape[1]), fit(*a)))
+    short = dlmf.train(data, model=name, folder=tmp_path / "short")
+    monkeypatch.setattr(kind, "shorten", DirectModel.shorten)
+    full = dlmf.train(data, model=name, folder=tmp_path / "full")
+    assert shapes[0] <= 16 and shapes[1] == 900
+    np.testing.assert_allclose(short.predictions.prediction, full.predictions.prediction, atol=1e-4)

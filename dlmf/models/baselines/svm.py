@@ -89,6 +89,9 @@ class SVM(DirectModel):
     def _points(self, features: Mapping[str, Tensor], masks: Mapping[str, Tensor]) -> Tensor:
         return torch.cat([masked_mean(features[name], masks[name]) for name in self.names], 1)
 
+    def shorten(self, steps: Tensor, mask: Tensor) -> tuple[Tensor, Tensor]:
+        return masked_mean(steps, mask).unsqueeze(1), mask.any(1, keepdim=True)
+
     def bytes_to_fit(self, samples: int) -> int:
         """The kernel matrix, and a copy of the part that one machine sees."""
         return 16 * samples**2 if samples <= MAX_SAMPLES_FOR_A_MATRIX else 0
