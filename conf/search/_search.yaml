@@ -1,6 +1,6 @@
 trials: null  # In all, with those of earlier starts. null stops when more are unlikely to help.
 sampler: tpe  # Or random, or grid.
-prune: true
+prune: true  # End the trials that trail or overfit; see docs/sweeps.md.
 first_rung: 3  # Pruning looks at this epoch, then at `reduction` times as many, and so on.
 reduction: 4  # One in this many trials passes each rung.
 finalists: null  # The best settings, which run again. null is one for every five trials, up to four.
