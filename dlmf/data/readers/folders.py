@@ -148,7 +148,10 @@ class _Sources:
         by_id = has_ids and ("ids" in self.roles or self.shares_ids(next(iter(splits.values())).ids))
         if not splits.keys() <= {UNSPLIT, *self.paths}:
             if not by_id:
-                raise DlmfError(f"{what} has splits, so it needs ids to be joined to the table")
+                raise DlmfError(
+                    f"{what} has splits, so it needs ids to be joined to the table beside it; "
+                    "if it is other data, give the table a folder of its own"
+                )
             extra = {"split": np.repeat(list(splits), [len(split) for split in splits.values()])}
             splits = {UNSPLIT: concatenate(list(splits.values()), self.options.store)}
         if not by_id:
