@@ -31,7 +31,9 @@ def divide(
     if fold is not None:
         count = sum(map(len, dataset.splits.values()))
         remark = "" if UNSPLIT in dataset.splits else "; the data's own splits are set aside"
-        log.info("Dividing all %d samples into %d folds, and testing on fold %d%s", count, folds, fold, remark)
+        log.info(
+            "Dividing all %d samples into %d folds, and testing on fold %d%s", count, folds, fold, remark
+        )
         return cross_validation_fold(dataset, fold, folds, seed, options)
     divided = hold_out(dataset, seed, options)
     if made := [name for name in SPLITS[1:] if name in divided.splits and name not in dataset.splits]:

@@ -4,6 +4,7 @@ import signal
 from pathlib import Path
 
 import numpy as np
+import pandas as pd
 import pytest
 
 import dlmf
@@ -139,3 +140,18 @@ def test_the_command_resumes_logs_to_wandb_and_opens_in_the_dashboard(cli, small
     assert sum(content.count(b"COMPLETE") for content in logged) >= 3
     storage = get_storage(str(folder / "study.log"))
     assert len(storage.get_all_trials(storage.get_study_id_from_name(folder.name))) == 3
+
+
+def test_only_a_pruning_sweep_ends_a_trial_that_overfits_and_its_epochs_are_the_runs_first(tmp_path):
+    random = np.random.default_rng(0)
+    noise = {"text": random.normal(size=(60, 3, 30)), "labels": random.normal(size=60)}
+    settings = {"space": {"trainer.learning_rate": [0.02]}, "final_seeds": 1, "concurrency": 1}
+    short, full = (
+        dlmf.sweep(noise, trials=1, prune=prune, folder=tmp_path / str(prune), **settings)
+        for prune in (True, False)
+    )
+    (trial,), (whole,) = short.trials.itertuples(), full.trials.itertuples()
+    assert trial.state == "COMPLETE" and trial.epochs < 20 < whole.epochs
+    dlmf.train(noise, experiment=str(short.folder / "best.yaml"), folder=tmp_path / "again")
+    curve = pd.read_csv(tmp_path / "again/metrics.csv").valid_loss
+    assert curve[: trial.epochs].min() == pytest.approx(trial.value) and len(curve) == whole.epochs
