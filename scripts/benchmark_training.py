@@ -61,9 +61,8 @@ def ft_lmf_peak_gigabytes() -> float:
     random = np.random.default_rng(0)
     arrays = {name: random.normal(size=(80, 50, 32)) for name in ("text", "audio", "video")}
     with tempfile.TemporaryDirectory() as folder:
-        dlmf.train(
-            arrays | {"labels": random.normal(size=(80, 16))}, model="ft_lmf", max_epochs=1, folder=folder
-        )
+        arrays["labels"] = random.normal(size=(80, 16))
+        dlmf.train(arrays, model="ft_lmf", recipe="paper", max_epochs=1, folder=folder)
     on_gpu = torch.cuda.max_memory_reserved() if torch.cuda.is_available() else 0
     return max(1024 * resource.getrusage(resource.RUSAGE_SELF).ru_maxrss, on_gpu) / 1e9
 

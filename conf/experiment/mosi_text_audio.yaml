@@ -1,5 +1,5 @@
 # @package _global_
-# For Dual-LMF on MOSI's text and audio: the best of 60 trials on validation. See docs/results.md.
+# For Dual-LMF on MOSI's text and audio: settings that a search chose on validation.
 defaults:
   - override /dataset: mosi
 
