@@ -183,3 +183,12 @@ def test_order_is_seen_beside_a_wide_modality_of_noise(tmp_path):
     parts = {part["name"]: part for part in run.record["alone"]}
     assert run.metrics["test"]["acc"] > 95 and parts["motion"]["test"]["acc"] > 95
     assert parts["noise"]["test"]["acc"] < 75
+
+
+@pytest.mark.parametrize("count", [5, 9])
+def test_tfn_trains_by_default_on_many_modalities(count, tmp_path):
+    random = np.random.default_rng(0)
+    data = {f"sensor{n}": random.normal(size=(30, 2, 2)) for n in range(count)}
+    run = dlmf.train(data | {"labels": random.normal(size=30)}, model="tfn", max_epochs=1, folder=tmp_path)
+    assert run.record["parameters"] < 5e6
+    assert np.isfinite(dlmf.load(run.checkpoint).predict(data).prediction).all()

@@ -30,6 +30,11 @@ class Fusion(nn.Module, ABC):
         self.heads = heads
         self.bias = nn.Parameter(torch.zeros(heads, out_dim))
 
+    @classmethod
+    def affordable_widths(cls, dims: Mapping[str, int], out_dim: int) -> dict[str, int]:
+        """`dims`, or narrower ones where this fusion would refuse them. `recipe=auto` projects to these."""
+        return dict(dims)
+
     @abstractmethod
     def fuse(self, steps: list[Tensor], masks: list[Tensor]) -> Tensor:
         """K without its bias, (batch, heads or 1, out_dim), from the output of `prepare`."""

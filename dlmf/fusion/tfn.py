@@ -11,6 +11,8 @@ from dlmf.fusion.base import Fusion
 from dlmf.fusion.steps import masked_mean
 
 MAX_WEIGHTS = 100_000_000
+# Inputs that must be narrowed anyway go down to this many, at which a step is quick.
+AFFORDABLE_WEIGHTS = 2_000_000
 MAX_CELLS_HELD = 2**18
 
 
@@ -34,6 +36,13 @@ class TFN(Fusion):
                 f"{MAX_WEIGHTS:,}; use narrower encoders, or LMF"
             )
         self.linear = nn.Linear(cells, out_dim, bias=False)
+
+    @classmethod
+    def affordable_widths(cls, dims: Mapping[str, int], out_dim: int) -> dict[str, int]:
+        if out_dim * math.prod(dim + 1 for dim in dims.values()) <= MAX_WEIGHTS:
+            return dict(dims)
+        widest = max(1, int((AFFORDABLE_WEIGHTS / out_dim) ** (1 / len(dims))) - 1)
+        return {name: min(dim, widest) for name, dim in dims.items()}
 
     def fuse(self, steps: list[Tensor], masks: list[Tensor]) -> Tensor:
         vectors = [nn.functional.pad(mean, (0, 1), value=1.0) for mean in map(masked_mean, steps, masks)]

@@ -19,6 +19,10 @@ from dlmf.tasks import Task
 FUSIONS = ("fusion", "plain fusion")
 
 
+def _projection(dim: int, width: int) -> nn.Module:
+    return nn.Identity() if dim == width else nn.Linear(dim, width)
+
+
 class BlendedNetwork(Model):
     """Predicts a `Blend` of each modality's heads and of two fusions. Each has its own loss; see `Branch`.
 
@@ -55,11 +59,15 @@ class BlendedNetwork(Model):
         heads: list[tuple[str | None, str]] = [(name, head) for name in dims for head in HEADS]
         self.plain, self.readouts = nn.ModuleList(), nn.ModuleList()
         self.fusions: Any = nn.ModuleList()
+        self.projections: Any = nn.ModuleList()
         if fusion is not None:
             narrow = {name: max(4, for_modality(hidden, name) // 2) for name in dims}
             both = {name: branches[name].width + narrow[name] for name in dims}
             self.plain.extend(PlainEncoder(dims[name], narrow[name]) for name in dims)
-            self.fusions.extend(fusion(dims=widths, out_dim=fused_width) for widths in (both, narrow))
+            for widths in (both, narrow):
+                fitting = getattr(fusion, "func", Fusion).affordable_widths(widths, fused_width)
+                self.projections.append(nn.ModuleList(map(_projection, widths.values(), fitting.values())))
+                self.fusions.append(fusion(dims=fitting, out_dim=fused_width))
             self.readouts.extend(nn.Linear(fused_width, out_dim) for _ in FUSIONS)
             heads += [(None, head) for head in FUSIONS]
         self.blend = Blend(heads, even=fusion is None)
@@ -79,6 +87,9 @@ class BlendedNetwork(Model):
             if reading.mask.shape != reading.real.shape:
                 beside = mean_of(beside, reading.real).unsqueeze(1).expand(-1, reading.mask.shape[1], -1)
             both.features[name], both.masks[name] = torch.cat([reading.encoded, beside], 2), reading.mask
+        for inputs, layers in zip((both, plain), self.projections, strict=True):
+            for name, layer in zip(self.names, layers, strict=True):
+                inputs.features[name] = layer(inputs.features[name])
         return [both, plain]
 
     def heads(self, features: Mapping[str, Tensor], masks: Mapping[str, Tensor]) -> Tensor:

@@ -158,8 +158,12 @@ class Ridge(DirectModel):
         return scale * weights, scale * shares - shares.clamp(min=1e-12).log()
 
     def forward(self, features: Mapping[str, Tensor], masks: Mapping[str, Tensor]) -> Output:
-        outputs = self._kernel(features, masks, slice(None)) @ self.coefficients + self.intercepts
-        return Output(outputs.to(features[self.names[0]].dtype))
+        first = features[self.names[0]]
+        # An exported graph cannot loop over a batch of any size.
+        starts = () if torch.compiler.is_exporting() else range(0, len(first), SAMPLES_PER_CHUNK)
+        chunks = [slice(start, start + SAMPLES_PER_CHUNK) for start in starts] or [slice(None)]
+        outputs = torch.cat([self._kernel(features, masks, rows) @ self.coefficients for rows in chunks])
+        return Output((outputs + self.intercepts).to(first.dtype))
 
     def _load_from_state_dict(self, state_dict: dict[str, Any], prefix: str, *args: Any) -> None:
         """Make room for as many centres as the state has."""
