@@ -64,8 +64,10 @@ class BlendedNetwork(Model):
             narrow = {name: max(4, for_modality(hidden, name) // 2) for name in dims}
             both = {name: branches[name].width + narrow[name] for name in dims}
             self.plain.extend(PlainEncoder(dims[name], narrow[name]) for name in dims)
+            # A function or a plain module may stand for a fusion, and then has no limit to state.
+            afford = getattr(getattr(fusion, "func", fusion), "affordable_widths", Fusion.affordable_widths)
             for widths in (both, narrow):
-                fitting = getattr(fusion, "func", Fusion).affordable_widths(widths, fused_width)
+                fitting = afford(widths, fused_width)
                 self.projections.append(nn.ModuleList(map(_projection, widths.values(), fitting.values())))
                 self.fusions.append(fusion(dims=fitting, out_dim=fused_width))
             self.readouts.extend(nn.Linear(fused_width, out_dim) for _ in FUSIONS)

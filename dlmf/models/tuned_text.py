@@ -13,11 +13,11 @@ from dlmf.fusion.steps import zero_padding
 from dlmf.models import DirectModel, Model, Output
 from dlmf.modules.dropout import Dropout
 from dlmf.modules.shared_rows import SharedRows
-from dlmf.pretrained.base import has_fast_bfloat16
 from dlmf.pretrained.hub import layer_stack
 from dlmf.pretrained.settings import TEXT
 from dlmf.pretrained.text import TextEncoder
 from dlmf.pretrained.text_features import EncodedDataset
+from dlmf.runtime import has_fast_bfloat16
 from dlmf.tasks import Task
 
 DROPOUT = 0.1

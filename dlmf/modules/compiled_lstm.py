@@ -8,6 +8,7 @@ import numpy as np
 import torch
 from torch import Tensor
 
+from dlmf.errors import DlmfError
 from dlmf.modules import lstm_kernels as kernels
 from dlmf.modules.lstm_kernels import BLOCK
 from dlmf.modules.products import product_type, rounded_up
@@ -84,5 +85,8 @@ class _LSTM(torch.autograd.Function):
 
 def compiled_lstm(steps: Tensor, mask: Tensor, w: Tensor, u: Tensor, bias: Tensor) -> Tensor:
     """From (batch, steps, dim) to (batch, steps, hidden) in float32, with zeros at absent steps."""
+    # The kernels check no index.
+    if steps.shape[:-1] != mask.shape or mask.dim() != 2:
+        raise DlmfError(f"an LSTM got steps of shape {tuple(steps.shape)} and a mask of {tuple(mask.shape)}")
     steps = steps.float().contiguous().flatten(0, 1)
-    return _LSTM.apply(steps, w, u.contiguous(), bias, mask, torch.is_grad_enabled())
+    return _LSTM.apply(steps, w, u.contiguous(), bias, mask.bool(), torch.is_grad_enabled())

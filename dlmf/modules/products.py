@@ -6,6 +6,8 @@ from contextvars import ContextVar
 
 import torch
 
+from dlmf.runtime import has_fast_bfloat16
+
 # With fewer multiplications, converting takes longer than it saves.
 LEAST_WORK = 4_000_000
 
@@ -15,7 +17,7 @@ _allowed = ContextVar("bfloat16_products", default=False)
 @contextmanager
 def bfloat16_products(allowed: bool) -> Iterator[None]:
     """A training step runs inside this. A CPU without the instructions keeps float32."""
-    token = _allowed.set(allowed and torch.cpu._is_avx512_bf16_supported())
+    token = _allowed.set(allowed and has_fast_bfloat16(torch.device("cpu")))
     try:
         yield
     finally:

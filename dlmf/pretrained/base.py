@@ -10,16 +10,12 @@ import numpy as np
 import torch
 from torch import Tensor, nn
 
+from dlmf.runtime import has_fast_bfloat16
+
 Input = TypeVar("Input")
 
 # A batch's shortest input is at least this share of its longest, so that little padding is computed.
 LIKENESS = 0.8
-
-
-def has_fast_bfloat16(device: torch.device) -> bool:
-    if device.type == "cuda":
-        return torch.cuda.is_bf16_supported(including_emulation=False)
-    return hasattr(torch.cpu, "get_capabilities") and bool(torch.cpu.get_capabilities().get("avx512_bf16"))
 
 
 def in_bfloat16(device: torch.device) -> bool:

@@ -1,4 +1,5 @@
 import numpy as np
+import onnxruntime
 import pytest
 import torch
 from sklearn.kernel_ridge import KernelRidge
@@ -101,3 +102,15 @@ def test_one_long_clip_does_not_pad_the_others_and_shortening_changes_no_predict
     full = dlmf.train(data, model=name, folder=tmp_path / "full")
     assert shapes[0] <= 16 and shapes[1] == 900
     np.testing.assert_allclose(short.predictions.prediction, full.predictions.prediction, atol=1e-4)
+
+
+def test_chunks_and_an_exported_graph_predict_as_one_pass_does(tmp_path, monkeypatch):
+    random = np.random.default_rng(0)
+    data = {"motion": random.normal(size=(50, 4, 3)).astype("f4")}
+    run = dlmf.train(data | {"labels": random.normal(size=50)}, model="ridge", folder=tmp_path / "run")
+    model = dlmf.load(run.checkpoint)
+    whole = model.predict(data).prediction
+    monkeypatch.setattr("dlmf.models.ridge.SAMPLES_PER_CHUNK", 7)
+    np.testing.assert_allclose(model.predict(data).prediction, whole, atol=1e-6)
+    session = onnxruntime.InferenceSession(model.export(tmp_path / "model.onnx"))
+    np.testing.assert_allclose(session.run(["prediction"], data)[0][:, 0], whole, atol=1e-4)

@@ -59,7 +59,7 @@ def sentences(hidden=32):
 
 @pytest.mark.parametrize("of_steps", [False, True])
 def test_products_in_bfloat16_stay_within_a_hundredth(monkeypatch, of_steps):
-    monkeypatch.setattr(torch.cpu, "_is_avx512_bf16_supported", lambda: True)
+    monkeypatch.setattr(products, "has_fast_bfloat16", lambda device: True)
     masked, steps, mask = sentences()
     leaves = [*masked.parameters(), *[steps.requires_grad_(of_steps)] * of_steps]
     with products.bfloat16_products(True):
@@ -90,6 +90,12 @@ def test_padding_is_never_read_and_a_real_nan_is_not_hidden():
     assert all(part.isfinite().all() for part in with_gradients(masked(steps, mask), [*masked.parameters()]))
     steps[3, 0, 0] = torch.nan
     assert masked(steps, mask).isnan().any((1, 2)).nonzero().tolist() == [[3]]
+
+
+def test_a_mask_of_another_shape_is_refused():
+    masked, steps, mask = sentences()
+    with pytest.raises(ValueError, match=r"shape \(37, 5, 300\) and a mask of \(37, 20\)"):
+        masked(steps[:, :5], mask)
 
 
 def test_tanh_is_numpys_to_rounding():
